@@ -1,0 +1,50 @@
+//! How both commands start, speak and end.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::builder::RangedU64ValueParser;
+use clap::error::ErrorKind;
+
+use crate::Options;
+
+/// Parses the arguments and runs `command`. A failure is one line on stderr, and the exit status
+/// is 1, or 2 for wrong usage.
+pub fn run<A: clap::Parser>(command: impl FnOnce(A) -> anyhow::Result<()>) -> ExitCode {
+    let args = match A::try_parse() {
+        Ok(args) => args,
+        Err(error) if error.kind() == ErrorKind::ValueValidation => {
+            notice(error.to_string().lines().next().unwrap_or_default());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
+    match command(args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            notice(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints one line on stderr. Names from files and arguments cannot break it or steer a terminal.
+pub fn notice(text: impl Display) {
+    // Work must not be lost because nobody reads its notices.
+    let _ = writeln!(io::stderr(), "{}", one_line(text));
+}
+
+/// The parser of `--threads`.
+pub fn thread_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=Options::MAX_THREADS as u64)
+}
+
+pub(super) fn one_line(text: impl Display) -> String {
+    text.to_string().trim_end().replace(char::is_control, " ")
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

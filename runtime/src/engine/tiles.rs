@@ -1,0 +1,142 @@
+//! Cuts a periodic canvas into tiles. The cut depends only on the canvas, never on the threads.
+//!
+//! The graph treats each tile as a small periodic canvas of its own. That is wrong within a
+//! halo of where the tile was cut out, so only the rest is kept.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView3, ArrayViewMut3};
+
+/// Halos cost about a tenth at this size, and a tile's maps still fit the last-level cache.
+const TILE_SIDE: usize = 128;
+
+/// One tile's extent along one axis.
+#[derive(Clone, Debug)]
+pub(super) struct Span {
+    /// The canvas index of each of the tile's positions.
+    sources: Vec<usize>,
+    /// The tile's positions whose results are right, and which no other tile keeps.
+    pub kept: Range<usize>,
+}
+
+impl Span {
+    /// The kept positions in a map with `length` of them, each covering `scale` pixels.
+    pub fn kept_in(&self, length: usize, scale: usize) -> Range<usize> {
+        let ends_tile = self.kept.end == self.sources.len();
+        self.kept.start / scale..if ends_tile { length } else { self.kept.end / scale }
+    }
+}
+
+/// Tiles of one shape that cover a canvas.
+#[derive(Debug)]
+pub(super) struct Tiling {
+    pub rows: Vec<Span>,
+    pub columns: Vec<Span>,
+    /// The canvas pixels from one tile to the next, down and across.
+    pub pitch: [usize; 2],
+    /// Whether the stride divides both sides. Then each tile keeps its centre.
+    pub is_aligned: bool,
+}
+
+impl Tiling {
+    pub fn new(sides: [usize; 2], stride: usize, halo: usize) -> Self {
+        let is_aligned = sides.iter().all(|side| side.is_multiple_of(stride));
+        let cut = if is_aligned { aligned_spans } else { ragged_spans };
+        let [rows, columns] = sides.map(|side| cut(side, stride, halo));
+        let pitch = [rows[0].kept.len(), columns[0].kept.len()];
+        Self { rows, columns, pitch, is_aligned }
+    }
+
+    /// The height and width of every tile, halo included.
+    pub fn tile_sides(&self) -> [usize; 2] {
+        [self.rows[0].sources.len(), self.columns[0].sources.len()]
+    }
+
+    /// Every tile's rows and columns, row by row.
+    pub fn tiles(&self) -> impl Iterator<Item = [&Span; 2]> {
+        self.rows.iter().flat_map(|rows| self.columns.iter().map(move |columns| [rows, columns]))
+    }
+}
+
+/// Copies a tile out of a `[C, H, W]` canvas.
+pub(super) fn gather(
+    canvas: ArrayView3<'_, f32>,
+    [rows, columns]: [&Span; 2],
+    mut tile: ArrayViewMut3<'_, f32>,
+) {
+    for (plane, mut tile_plane) in canvas.outer_iter().zip(tile.outer_iter_mut()) {
+        for (&y, mut tile_row) in rows.sources.iter().zip(tile_plane.rows_mut()) {
+            let row = plane.row(y);
+            tile_row.iter_mut().zip(&columns.sources).for_each(|(value, &x)| *value = row[x]);
+        }
+    }
+}
+
+/// Even shares of `side`, so that the last tile is not mostly waste.
+fn pitch(side: usize, stride: usize, halo: usize) -> usize {
+    let tiles = side.div_ceil(TILE_SIDE.max(8 * halo));
+    side.div_ceil(tiles).next_multiple_of(stride)
+}
+
+fn aligned_spans(side: usize, stride: usize, halo: usize) -> Vec<Span> {
+    let pitch = pitch(side, stride, halo);
+    let span = |start: usize| Span {
+        sources: (0..pitch + 2 * halo).map(|i| (start + i + side * halo - halo) % side).collect(),
+        kept: halo..halo + pitch.min(side - start),
+    };
+    (0..side).step_by(pitch).map(span).collect()
+}
+
+/// When the stride does not divide the side, the canvas's wrap is unlike any other place. A tile
+/// near it holds both ends of the canvas, so that the tile's own wrap is that one.
+fn ragged_spans(side: usize, stride: usize, halo: usize) -> Vec<Span> {
+    // Strided maps drop the remainder, which stretches their reach across the wrap.
+    let halo = halo + stride;
+    let pitch = pitch(side, stride, halo);
+    let length = pitch + 3 * halo + side % stride;
+    if side <= length {
+        return vec![Span { sources: (0..side).collect(), kept: 0..side }];
+    }
+    let both_ends = |head: usize| (0..head).chain(side - (length - head)..side).collect();
+    let span = |start: usize| {
+        let end = side.min(start + pitch);
+        let (sources, origin) = if start == 0 {
+            (both_ends(end + halo), 0)
+        } else if end + halo > side {
+            (both_ends(halo), side - length)
+        } else {
+            let origin = (start - halo).min(side - length);
+            ((origin..origin + length).collect(), origin)
+        };
+        Span { sources, kept: start - origin..end - origin }
+    };
+    (0..side).step_by(pitch).map(span).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_keep_each_pixel_once_and_see_its_true_neighbours() {
+        let (stride, halo) = (4, 8);
+        for side in 4..700 {
+            let tiling = Tiling::new([side, 64], stride, halo);
+            let mut kept = Vec::new();
+            for span in &tiling.rows {
+                let length = span.sources.len();
+                assert_eq!((length, length % stride), (tiling.tile_sides()[0], side % stride));
+                for position in span.kept.clone() {
+                    let pixel = span.sources[position];
+                    assert_eq!(pixel % stride, position % stride, "side {side}");
+                    assert_eq!(span.sources[(position + halo) % length], (pixel + halo) % side);
+                    let back =
+                        |index: usize, length: usize| (index + length * halo - halo) % length;
+                    assert_eq!(span.sources[back(position, length)], back(pixel, side));
+                    kept.push(pixel);
+                }
+            }
+            assert_eq!(kept, (0..side).collect::<Vec<_>>());
+        }
+    }
+}

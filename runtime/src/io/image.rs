@@ -1,0 +1,75 @@
+//! Image files as `[H, W, C]` arrays in 0..1.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+
+use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use ndarray::{Array3, ArrayView3, s};
+
+use super::output::Failure;
+use crate::{Error, Result, Size};
+
+/// A decoded image, turned upright.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// `[H, W, C]` in 0..1. C is 1 if every pixel is grey, however it was stored, and else 3.
+    pub pixels: Array3<f32>,
+    /// Whether some pixel was not opaque. The alpha channel itself is dropped.
+    pub had_transparency: bool,
+}
+
+/// Reads a PNG, JPEG, TIFF, BMP or WebP file, whatever its extension says.
+pub fn read_image(path: &Path) -> Result<Image> {
+    decode(path).map_err(|error| Error::read(path, error))
+}
+
+fn decode(path: &Path) -> Result<Image, Failure> {
+    let reader = ImageReader::new(std::io::BufReader::new(std::fs::File::open(path)?));
+    let mut reader = reader.with_guessed_format()?;
+    reader.format().ok_or("not a PNG, JPEG, TIFF, BMP or WebP image")?;
+    // The limit on sides stands in for the library's lower one on bytes.
+    reader.no_limits();
+    let damaged = |error: ImageError| format!("damaged or unsupported image: {error}");
+    let mut decoder = reader.into_decoder().map_err(damaged)?;
+    let (width, height) = decoder.dimensions();
+    Size::new(width as usize, height as usize)?;
+    let orientation = decoder.orientation().map_err(damaged)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
+    image.apply_orientation(orientation);
+
+    let shape = (image.height() as usize, image.width() as usize, 4);
+    let rgba = Array3::from_shape_vec(shape, image.into_rgba16().into_raw())?;
+    let is_grey = rgba.rows().into_iter().all(|pixel| pixel[0] == pixel[1] && pixel[0] == pixel[2]);
+    let colours = rgba.slice(s![.., .., ..if is_grey { 1 } else { 3 }]);
+    Ok(Image {
+        pixels: colours.mapv(|value| f32::from(value) / f32::from(u16::MAX)),
+        had_transparency: rgba.slice(s![.., .., 3]).iter().any(|&alpha| alpha != u16::MAX),
+    })
+}
+
+pub(super) fn format_of(path: &Path) -> Option<ImageFormat> {
+    ImageFormat::from_path(path).ok().filter(ImageFormat::writing_enabled)
+}
+
+pub(super) fn write(
+    writer: &mut (impl Write + Seek),
+    pixels: ArrayView3<'_, f32>,
+    format: ImageFormat,
+) -> Result<(), Failure> {
+    let (height, width, channels) = pixels.dim();
+    let colour = match channels {
+        1 => ExtendedColorType::L8,
+        3 => ExtendedColorType::Rgb8,
+        _ => return Err(format!("an image cannot hold {channels} channels").into()),
+    };
+    // The cast saturates, which clips to 0..1.
+    let bytes: Vec<u8> = pixels.iter().map(|value| (value * 255.0 + 0.5) as u8).collect();
+    Ok(image::write_buffer_with_format(
+        writer,
+        &bytes,
+        width as u32,
+        height as u32,
+        colour,
+        format,
+    )?)
+}

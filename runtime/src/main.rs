@@ -1,0 +1,5 @@
+//! The `runtime` command.
+
+fn main() -> std::process::ExitCode {
+    deepframe_runtime::cli::main()
+}

@@ -1,0 +1,123 @@
+//! The JSON card: everything about a model that its graph does not say.
+
+use serde::{Deserialize, Serialize};
+
+use super::Units;
+use crate::{Error, Result};
+
+/// The ONNX metadata key that holds the card.
+pub const CARD_KEY: &str = "deepframe";
+/// The version of the file format that this release reads and writes.
+pub const FORMAT: u32 = 1;
+
+const MAX_LEVELS: usize = 12;
+
+/// A model's units, sampler settings and history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    /// The file format's version.
+    pub format: u32,
+    /// The model family, such as `texture`.
+    pub family: String,
+    /// The learning rule, such as `short-run`.
+    pub rule: String,
+    /// The distribution that the network tilts.
+    pub reference: Reference,
+    /// A name for each channel or column.
+    pub channels: Vec<String>,
+    /// The map between data and model units.
+    pub units: Units,
+    /// The sampler's settings for each level, coarsest first.
+    pub levels: Vec<Level>,
+    /// How the model was trained, if it was.
+    pub training: Option<Training>,
+}
+
+/// The distribution that the network tilts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reference {
+    /// N(mean, σ²I).
+    Gaussian,
+}
+
+/// The Langevin chain of one level, as it was trained.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    /// The reference's standard deviation σ.
+    pub sigma: f32,
+    /// δ in x ← x − (δ²/2) ∇E + δz.
+    pub step_size: f32,
+    /// The number of steps.
+    pub steps: u32,
+    /// The chain starts at the reference's mean plus noise of this standard deviation.
+    pub start: f32,
+}
+
+/// How a model was trained.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Training {
+    /// The trainer's version.
+    pub version: String,
+    /// The seed of all its random numbers.
+    pub seed: u64,
+    /// Updates, over all levels.
+    pub updates: u32,
+    /// The optimiser's peak learning rate.
+    pub learning_rate: f32,
+    /// `cpu` or `cuda`.
+    pub device: String,
+    /// The shape of the data, channels last.
+    pub data_shape: Vec<usize>,
+}
+
+impl Card {
+    pub(super) fn from_json(json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let damaged = |reason: String| Error::Model(format!("damaged card: {reason}"));
+        // The version comes first, as another format's card may have any other fields.
+        let Version { format } = serde_json::from_str(json).map_err(|e| damaged(e.to_string()))?;
+        if format != u64::from(FORMAT) {
+            return Err(Error::Model(format!(
+                "model format {format} is unknown; this release reads format {FORMAT}"
+            )));
+        }
+        let card: Self = serde_json::from_str(json).map_err(|e| damaged(e.to_string()))?;
+        card.check().map_err(damaged)?;
+        Ok(card)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if !(1..=MAX_LEVELS).contains(&self.levels.len()) {
+            return Err(format!("{} levels, expected 1 to {MAX_LEVELS}", self.levels.len()));
+        }
+        for (index, level) in self.levels.iter().enumerate() {
+            level.check().map_err(|reason| format!("level {index}: {reason}"))?;
+        }
+        self.units.check(self.channels.len())
+    }
+}
+
+impl Level {
+    /// The most steps that one level may take.
+    pub const MAX_STEPS: u32 = 1_000_000;
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let Self { sigma, step_size, steps, start } = *self;
+        if !(sigma.is_finite() && sigma > 0.0 && start.is_finite() && start >= 0.0) {
+            Err(format!("sigma {sigma} must be positive, and start {start} not negative"))
+        } else if !(step_size > 0.0 && step_size < 2.0 * sigma) {
+            Err(format!(
+                "step size {step_size} must be above 0 and below {}, where the chain turns unstable",
+                2.0 * sigma
+            ))
+        } else if steps > Self::MAX_STEPS {
+            Err(format!("{steps} steps is past the limit of {}", Self::MAX_STEPS))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Langevin dynamics: x ← x − (δ²/2) ∇E + δz.
+
+use ndarray::ArrayD;
+
+use super::Energy;
+use super::noise::Noise;
+use crate::element::zeros;
+use crate::model::Level;
+use crate::{Error, Result};
+
+/// A batch of chains at one level.
+#[derive(Debug)]
+pub struct Chains {
+    x: ArrayD<f32>,
+    mean: ArrayD<f32>,
+    gradient: ArrayD<f32>,
+    settings: Level,
+    noise: Noise,
+    steps_taken: u32,
+}
+
+impl Chains {
+    /// Starts one chain around each reference mean.
+    pub fn start(mean: ArrayD<f32>, settings: Level, noise: Noise) -> Result<Self> {
+        let mut x = zeros(mean.shape())?;
+        x.assign(&mean);
+        noise.add(0, settings.start, &mut x);
+        Ok(Self { gradient: zeros(mean.shape())?, x, mean, settings, noise, steps_taken: 0 })
+    }
+
+    /// Takes one step.
+    pub fn step(&mut self, energy: &impl Energy) -> Result<()> {
+        energy.gradient(&self.x, &self.mean, &mut self.gradient)?;
+        self.steps_taken += 1;
+        let gradient = self.gradient.as_slice().expect("allocated in standard layout");
+        let step_size = self.settings.step_size;
+        let drift = step_size * step_size / 2.0;
+        self.noise.add_after(self.steps_taken, step_size, &mut self.x, |offset, row| {
+            for (value, slope) in row.iter_mut().zip(&gradient[offset..]) {
+                *value -= drift * slope;
+            }
+        });
+        Ok(())
+    }
+
+    /// Takes the steps that remain and returns the states.
+    pub fn finish(mut self, energy: &impl Energy) -> Result<ArrayD<f32>> {
+        while self.steps_taken < self.settings.steps {
+            self.step(energy)?;
+        }
+        if self.x.fold(true, |finite, value| finite & value.is_finite()) {
+            Ok(self.x)
+        } else {
+            Err(Error::Diverged(self.noise.level))
+        }
+    }
+}

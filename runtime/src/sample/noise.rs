@@ -1,0 +1,214 @@
+//! Counter-based noise: each value is a function of seed, chain, level, step and position.
+//!
+//! Nothing is carried from one draw to the next, so any thread can draw any part. Words come
+//! from SplitMix64, and normals from the Box–Muller transform. Its logarithm and sines are
+//! polynomials in plain `f32` arithmetic, which vectorise and give the same bits on every CPU.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
+
+use ndarray::ArrayD;
+use rayon::prelude::*;
+
+const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
+const PAIRS: usize = 32;
+/// Less work than this is not worth handing to another thread.
+const VALUES_PER_TASK: usize = 1 << 14;
+
+/// An endless sequence of random words that can be read at any index, and split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(u64);
+
+impl Stream {
+    /// The root stream of a seed.
+    pub fn new(seed: u64) -> Self {
+        Self(mix(seed ^ GOLDEN_GAMMA))
+    }
+
+    /// An independent stream for each `index`.
+    pub fn split(self, index: u64) -> Self {
+        Self(self.word(index))
+    }
+
+    /// The word at `index`.
+    pub fn word(self, index: u64) -> u64 {
+        mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN_GAMMA)))
+    }
+
+    /// The word at `index`, as a number in [0, 1).
+    pub fn uniform(self, index: u64) -> f32 {
+        (self.word(index) >> 40) as f32 / (1 << 24) as f32
+    }
+
+    /// The word at `index`, as a whole number below `bound`.
+    pub fn below(self, index: u64, bound: usize) -> usize {
+        ((u128::from(self.word(index)) * bound as u128) >> 64) as usize
+    }
+
+    /// Adds `scale` times a standard normal to each value.
+    pub fn add_normals(self, scale: f32, values: &mut [f32]) {
+        for (block, values) in values.chunks_mut(2 * PAIRS).enumerate() {
+            let (mut radii, mut angles) = ([0_u32; PAIRS], [0_u32; PAIRS]);
+            let pairs = values.len().div_ceil(2);
+            for pair in 0..pairs {
+                let word = self.word((block * PAIRS + pair) as u64);
+                (radii[pair], angles[pair]) = ((word >> 32) as u32, word as u32);
+            }
+            let mut normals = [[0.0; 2]; PAIRS];
+            for pair in 0..pairs {
+                normals[pair] = box_muller(radii[pair], angles[pair]);
+            }
+            for (value, normal) in values.iter_mut().zip(normals.as_flattened()) {
+                *value += scale * normal;
+            }
+        }
+    }
+}
+
+/// The noise of a batch of consecutive chains at one level.
+#[derive(Clone, Copy, Debug)]
+pub struct Noise {
+    /// The run's seed.
+    pub seed: u64,
+    /// The number of the batch's first chain.
+    pub first_chain: u64,
+    /// The level, 0 being the coarsest.
+    pub level: usize,
+}
+
+impl Noise {
+    /// Adds `scale` times the normals of `step` to a batch of states. Step 0 is the start.
+    ///
+    /// # Panics
+    /// If `states` is not in standard layout with at least two axes.
+    pub fn add(self, step: u32, scale: f32, states: &mut ArrayD<f32>) {
+        self.add_after(step, scale, states, |_, _| ());
+    }
+
+    /// As [`add`](Self::add), first passing each row and its offset to `update` while it is in cache.
+    pub(crate) fn add_after(
+        self,
+        step: u32,
+        scale: f32,
+        states: &mut ArrayD<f32>,
+        update: impl Fn(usize, &mut [f32]) + Sync,
+    ) {
+        let shape = states.shape().to_vec();
+        let (channels, height, width) = match shape[..] {
+            [_, channels, height, width] => (channels, height, width),
+            _ => (1, 1, shape[1..].iter().product()),
+        };
+        let values = states.as_slice_mut().expect("states are in standard layout");
+        let rows = values.par_chunks_mut(width).with_min_len(VALUES_PER_TASK.div_ceil(width));
+        rows.enumerate().for_each(|(index, row)| {
+            update(index * width, row);
+            let (plane, y) = (index / height, index % height);
+            let chain = self.first_chain.wrapping_add((plane / channels) as u64);
+            let path = [chain, self.level as u64, step.into(), (plane % channels) as u64, y as u64];
+            path.into_iter().fold(Stream::new(self.seed), Stream::split).add_normals(scale, row);
+        });
+    }
+}
+
+fn mix(mut z: u64) -> u64 {
+    z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    z ^ (z >> 31)
+}
+
+/// Two independent standard normals, each within 1e-5 of the exact transform.
+#[inline(always)]
+fn box_muller(radius_bits: u32, angle_bits: u32) -> [f32; 2] {
+    let uniform = ((radius_bits >> 1) as i32 as f32 + 0.5) / (1_u32 << 31) as f32;
+    let radius = (-2.0 * ln(uniform)).sqrt();
+    // An angle in the first quadrant; the two spare bits reflect it into the others.
+    let angle = (angle_bits >> 2) as i32 as f32 * (FRAC_PI_2 / (1 << 30) as f32);
+    let signed = |value: f32, bit: u32| f32::from_bits(value.to_bits() ^ (bit << 31));
+    [
+        signed(radius * sin(FRAC_PI_2 - angle), angle_bits),
+        signed(radius * sin(angle), angle_bits >> 1),
+    ]
+}
+
+/// Splits x into m·2ᵉ with m in [√½, √2), where the series for 2·atanh((m − 1)/(m + 1)) is short.
+#[inline(always)]
+fn ln(x: f32) -> f32 {
+    let exponent = (x.to_bits() as i32 - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
+    let mantissa = f32::from_bits((x.to_bits() as i32 - (exponent << 23)) as u32);
+    let t = (mantissa - 1.0) / (mantissa + 1.0);
+    let s = t * t;
+    exponent as f32 * LN_2 + t * (2.0 + s * (2.0 / 3.0 + s * (2.0 / 5.0 + s * (2.0 / 7.0))))
+}
+
+/// The Taylor series, good to 6e-8 on [0, π/2].
+#[inline(always)]
+fn sin(x: f32) -> f32 {
+    let s = x * x;
+    let tail = -1.0 / 5040.0 + s * (1.0 / 362_880.0 - s * (1.0 / 39_916_800.0));
+    x * (1.0 + s * (-1.0 / 6.0 + s * (1.0 / 120.0 + s * tail)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draw(noise: Noise, step: u32, shape: &[usize]) -> ArrayD<f32> {
+        let mut values = ArrayD::zeros(shape);
+        noise.add(step, 1.0, &mut values);
+        values
+    }
+
+    const NOISE: Noise = Noise { seed: 1, first_chain: 0, level: 0 };
+
+    #[test]
+    fn polynomials_match_the_exact_transform() {
+        let words = (0..100_000).map(|i| Stream::new(3).word(i));
+        for word in words.chain([0, u64::MAX]) {
+            let (radius_bits, angle_bits) = ((word >> 32) as u32, word as u32);
+            let uniform = ((radius_bits >> 1) as f32 + 0.5) / 2_f32.powi(31);
+            let radius = (-2.0 * f64::from(uniform).ln()).sqrt();
+            let angle = f64::from(angle_bits >> 2) / 2_f64.powi(30) * std::f64::consts::FRAC_PI_2;
+            let [a, b] = box_muller(radius_bits, angle_bits).map(|v| f64::from(v.abs()));
+            assert!((a - radius * angle.cos()).abs() < 1e-5, "{word:x}");
+            assert!((b - radius * angle.sin()).abs() < 1e-5, "{word:x}");
+        }
+    }
+
+    #[test]
+    fn moments_are_those_of_a_standard_normal() {
+        let values = draw(NOISE, 0, &[1, 1, 1000, 1000]).mapv(f64::from);
+        // The variance of zⁿ sets the Monte Carlo error.
+        for (power, expected, variance) in
+            [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)]
+        {
+            let moment = values.powi(power).mean().unwrap();
+            assert!((moment - expected).abs() < 4e-3 * f64::sqrt(variance), "{power}: {moment}");
+        }
+    }
+
+    #[test]
+    fn every_coordinate_gives_independent_noise() {
+        let shape = [1, 2, 200, 250];
+        let base = draw(NOISE, 0, &shape).into_flat().to_vec();
+        let shifted = |by: usize| [&base[by..], &base[..by]].concat();
+        let others = [
+            draw(Noise { seed: 2, ..NOISE }, 0, &shape).into_flat().to_vec(),
+            draw(Noise { first_chain: 1, ..NOISE }, 0, &shape).into_flat().to_vec(),
+            draw(Noise { level: 1, ..NOISE }, 0, &shape).into_flat().to_vec(),
+            draw(NOISE, 1, &shape).into_flat().to_vec(),
+            shifted(1),
+            shifted(250),
+            shifted(200 * 250),
+        ];
+        for (case, other) in others.iter().enumerate() {
+            let dot: f32 = base.iter().zip(other).map(|(a, b)| a * b).sum();
+            assert!(dot.abs() < 5.0 * (base.len() as f32).sqrt(), "case {case}: {dot}");
+        }
+    }
+
+    #[test]
+    fn a_position_has_one_value_whatever_the_canvas_and_batch() {
+        let large = draw(NOISE, 4, &[3, 2, 9, 150]);
+        let small = draw(Noise { first_chain: 2, ..NOISE }, 4, &[1, 2, 5, 67]);
+        assert_eq!(large.slice(ndarray::s![2.., .., ..5, ..67]).into_dyn(), small);
+    }
+}

@@ -1,0 +1,233 @@
+//! A model made ready to run, in data units.
+
+use std::time::{Duration, Instant};
+
+use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
+
+use crate::element::zeros;
+use crate::engine::Engine;
+use crate::model::{Card, Domain, Level};
+use crate::sample::hopfield::{AutoEncoder, Descent};
+use crate::sample::langevin::Chains;
+use crate::sample::noise::Noise;
+use crate::sample::{Energy, pyramid};
+use crate::{Element, Error, Model, Options, Result, Score, Size};
+
+/// The most numbers that one request may make: a colour image of the largest size.
+const MAX_VALUES: usize = 3 * Size::MAX_SIDE * Size::MAX_SIDE;
+
+/// What to sample. The default is one sample of seed 0 with the model's own settings.
+#[derive(Clone, Copy, Debug)]
+pub struct Synthesis {
+    /// The size, for a stationary model. It defaults to 512x512.
+    pub size: Option<Size>,
+    /// The number of samples.
+    pub count: usize,
+    /// The seed of the noise.
+    pub seed: u64,
+    /// The number of the first sample. Each number gives its own sample, whatever the count.
+    pub first_chain: u64,
+    /// Steps at each level, in place of the model's.
+    pub steps: Option<u32>,
+    /// The step size δ, in place of the model's.
+    pub step_size: Option<f32>,
+}
+
+impl Default for Synthesis {
+    fn default() -> Self {
+        Self { size: None, count: 1, seed: 0, first_chain: 0, steps: None, step_size: None }
+    }
+}
+
+/// What [`Sampler::recall`] reached.
+#[derive(Clone, Debug)]
+pub struct Recalled<T> {
+    /// The last states, shaped like the inputs.
+    pub data: ArrayD<T>,
+    /// How each descent ended.
+    pub descents: Vec<Descent>,
+}
+
+/// Runs one model. It keeps its plans between calls, and can be shared between threads.
+#[derive(Debug)]
+pub struct Sampler {
+    card: Card,
+    domain: Domain,
+    engine: Engine,
+}
+
+impl Sampler {
+    /// Prepares a model. Plans are made when a size is first used.
+    pub fn new(model: &Model, options: Options) -> Result<Self> {
+        let engine = Engine::new(model, options)?;
+        Ok(Self { card: model.card().clone(), domain: model.domain(), engine })
+    }
+
+    /// Samples tile seamlessly when both sides are multiples of this. `None` if they never do.
+    pub fn period(&self) -> Option<usize> {
+        let levels = self.card.levels.len();
+        (0..levels).try_fold(1, |period: usize, level| {
+            let own = self.engine.stride(level)? << (levels - 1 - level);
+            (period..=Size::MAX_SIDE).step_by(period).find(|multiple| multiple.is_multiple_of(own))
+        })
+    }
+
+    /// Draws fresh samples, `[N, H, W, C]` or `[N, D]`. Images are not clipped to 0..1.
+    pub fn synthesize<T: Element>(&self, request: &Synthesis) -> Result<ArrayD<T>> {
+        let (shape, canvas) = self.shapes(request)?;
+        let levels = self.levels(request)?;
+        let mut states = self.engine.install(|| {
+            pyramid::coarse_to_fine(&canvas, levels.len(), |level, mean| {
+                let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
+                Chains::start(mean, levels[level], noise)?.finish(&self.engine.level(level))
+            })
+        })?;
+        states.slice_each_axis_inplace(|axis| Slice::from(..shape[axis.axis.0]));
+        self.card.units.decode(states.view())
+    }
+
+    /// The energy and Hopfield residual of each input, at the finest level.
+    ///
+    /// With several levels, the reference mean is the input itself, halved and doubled.
+    pub fn score<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<Vec<Score>> {
+        self.each_input(&mut self.encode(data)?, |encoder, x| encoder.score(x))
+    }
+
+    /// Descends from each input to a local minimum of the energy that [`score`](Self::score)
+    /// gives, in at most `step_limit` steps. The reference mean stays that of the input.
+    pub fn recall<T: Element>(
+        &self,
+        data: ArrayViewD<'_, T>,
+        step_limit: u32,
+    ) -> Result<Recalled<T>> {
+        let mut states = self.encode(data)?;
+        let descents = self.each_input(&mut states, |encoder, x| encoder.descend(x, step_limit))?;
+        Ok(Recalled { data: self.card.units.decode(states.view())?, descents })
+    }
+
+    /// Times whole Langevin steps at the finest level, noise included, after one to warm up.
+    /// It takes at least `steps` of them, and goes on until `duration` has passed.
+    pub fn time_steps(
+        &self,
+        request: &Synthesis,
+        steps: usize,
+        duration: Duration,
+    ) -> Result<Vec<Duration>> {
+        let (_, canvas) = self.shapes(request)?;
+        let level = self.card.levels.len() - 1;
+        let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
+        let settings = self.levels(request)?[level];
+        self.engine.install(|| {
+            let energy = self.engine.level(level);
+            let mut chains = Chains::start(zeros(&canvas)?, settings, noise)?;
+            chains.step(&energy)?;
+            let (began, mut times) = (Instant::now(), Vec::new());
+            while times.len() < steps || began.elapsed() < duration {
+                let step_began = Instant::now();
+                chains.step(&energy)?;
+                times.push(step_began.elapsed());
+            }
+            Ok(times)
+        })
+    }
+
+    /// One level's energy and gradient in model units, for samplers of your own.
+    /// It runs on the caller's rayon pool.
+    pub fn energy(&self, level: usize) -> Result<impl Energy + '_> {
+        match self.card.levels.len() {
+            levels if level < levels => Ok(self.engine.level(level)),
+            levels => Err(Error::Request(format!("no level {level} in a model of {levels}"))),
+        }
+    }
+
+    /// The shape of the states asked for, and of the canvas that they are cut from.
+    fn shapes(&self, request: &Synthesis) -> Result<(Vec<usize>, Vec<usize>)> {
+        let (size, multiple) = match (self.domain, request.size) {
+            (Domain::Image(None), size) => {
+                let halvings = self.card.levels.len() - 1;
+                (Some(size.unwrap_or_default()), self.period().unwrap_or(1 << halvings))
+            }
+            (Domain::Image(Some(own)), Some(size)) if size != own => {
+                return Err(Error::Request(format!("this model makes only {own}, not {size}")));
+            }
+            (Domain::Image(own), _) => (own, 1),
+            (Domain::Row, None) => (None, 1),
+            (Domain::Row, Some(_)) => {
+                return Err(Error::Request("this model makes rows, which have no size".into()));
+            }
+        };
+        let mut shape = vec![request.count, self.card.channels.len()];
+        shape.extend(size.iter().flat_map(|size| [size.height(), size.width()]));
+        let most = MAX_VALUES / shape[1..].iter().product::<usize>();
+        if !(1..=most).contains(&request.count) {
+            let count = request.count;
+            return Err(Error::Request(format!(
+                "count {count} must be from 1 to {most} at this size"
+            )));
+        }
+        let mut canvas = shape.clone();
+        canvas[2..].iter_mut().for_each(|side| *side = side.next_multiple_of(multiple));
+        Ok((shape, canvas))
+    }
+
+    fn levels(&self, request: &Synthesis) -> Result<Vec<Level>> {
+        let overridden = self.card.levels.iter().map(|own| {
+            let steps = request.steps.unwrap_or(own.steps);
+            let level =
+                Level { steps, step_size: request.step_size.unwrap_or(own.step_size), ..*own };
+            level.check().map(|()| level).map_err(Error::Request)
+        });
+        overridden.collect()
+    }
+
+    fn encode<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<ArrayD<f32>> {
+        let channels = self.card.channels.len();
+        // Each strided layer needs something left to pad.
+        let least = 2 * self.engine.stride(self.card.levels.len() - 1).unwrap_or(1);
+        let (fits, expected) = match (self.domain, data.shape()) {
+            (Domain::Row, shape) => {
+                (matches!(*shape, [_, d] if d == channels), format!("[N, {channels}]"))
+            }
+            (Domain::Image(Some(size)), shape) => {
+                let own = [size.height(), size.width(), channels];
+                let expected = format!("[N, {}, {}, {channels}]", own[0], own[1]);
+                (matches!(shape, [_, rest @ ..] if rest == own), expected)
+            }
+            (Domain::Image(None), shape) => (
+                matches!(*shape, [_, h, w, c] if c == channels && h.min(w) >= least),
+                format!("[N, H, W, {channels}] with sides of at least {least}"),
+            ),
+        };
+        if !fits || data.is_empty() {
+            return Err(Error::Request(format!(
+                "expected shape {expected}, found {:?}",
+                data.shape()
+            )));
+        }
+        if !data.iter().all(|&value| value.into().is_finite()) {
+            return Err(Error::Request("the input holds values that are not finite".into()));
+        }
+        self.card.units.encode(data)
+    }
+
+    fn each_input<R: Send>(
+        &self,
+        states: &mut ArrayD<f32>,
+        visit: impl Fn(&AutoEncoder<'_, crate::engine::LevelEnergy<'_>>, &mut ArrayD<f32>) -> Result<R>
+        + Sync,
+    ) -> Result<Vec<R>> {
+        let level = self.card.levels.len() - 1;
+        let sigma = self.card.levels[level].sigma;
+        self.engine.install(|| {
+            let energy = self.engine.level(level);
+            let results = states.axis_chunks_iter_mut(Axis(0), 1).map(|mut state| {
+                let mut x = state.to_owned();
+                let mean = if level == 0 { zeros(x.shape()) } else { pyramid::implied_mean(&x) }?;
+                let result = visit(&AutoEncoder { energy: &energy, mean: &mean, sigma }, &mut x)?;
+                state.assign(&x);
+                Ok(result)
+            });
+            results.collect()
+        })
+    }
+}
