@@ -1,0 +1,6 @@
+//! Training data, in model units.
+
+mod exemplar;
+mod whitening;
+
+pub use exemplar::Exemplar;

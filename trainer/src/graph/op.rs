@@ -1,0 +1,98 @@
+//! The primitives. They are closed under differentiation: each rule is built from them.
+
+use ndarray::{ArcArray, IxDyn};
+
+use super::Dim;
+
+/// What lies outside a convolution's input, and how many pixels of it on each side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Padding {
+    /// Zeros.
+    Zeros(usize),
+    /// The opposite side of the input.
+    Periodic(usize),
+}
+
+impl Padding {
+    /// The number of pixels on each side.
+    pub fn width(self) -> usize {
+        let (Self::Zeros(width) | Self::Periodic(width)) = self;
+        width
+    }
+}
+
+/// How a two-dimensional convolution moves. Its kernel is the shape of its weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Convolution {
+    /// The step on both axes.
+    pub stride: usize,
+    /// The border on all sides.
+    pub padding: Padding,
+}
+
+/// An operation. Where an operand is called `like`, only its shape is used.
+#[derive(Clone, Debug)]
+pub enum Op {
+    /// An `f32` input of the graph.
+    Input {
+        /// Its name in the ONNX file.
+        name: String,
+        /// Its shape.
+        shape: Vec<Dim>,
+    },
+    /// An `int64` scalar input of the graph.
+    Index {
+        /// Its name in the ONNX file.
+        name: String,
+    },
+    /// A constant of rank 0.
+    Scalar(f32),
+    /// A constant.
+    Constant {
+        /// Its name in the ONNX file.
+        name: String,
+        /// Its values.
+        values: ArcArray<f32, IxDyn>,
+    },
+    /// `(stack, index)`: one slice along the first axis. The stack has no gradient.
+    Pick,
+    /// `(a, b)`. For all four, operands are scalars or of one rank, and axes of length 1 broadcast.
+    Add,
+    /// `(a, b)`.
+    Sub,
+    /// `(a, b)`.
+    Mul,
+    /// `(a, b)`.
+    Div,
+    /// `(x)`.
+    Sqrt,
+    /// `(x)`.
+    Tanh,
+    /// `(x)`: x above zero, and this leak times x below.
+    LeakyRelu(f32),
+    /// `(x)`: 1 above zero, and this leak elsewhere.
+    LeakySlope(f32),
+    /// `(x)`: sums these ascending axes away.
+    Sum(Vec<usize>),
+    /// `(x)`: inserts axes of length 1, which are these ascending axes of the result.
+    Unsqueeze(Vec<usize>),
+    /// `(x, like)`: broadcasts.
+    Expand,
+    /// `(a, b)`: the product of two matrices.
+    MatMul,
+    /// `(matrix)`.
+    Transpose,
+    /// `(x, weights)`, or with a `bias` of one value for each filter.
+    Conv(Convolution),
+    /// `(dy, weights, like x)`: a convolution's gradient for its input.
+    ConvInputGradient(Convolution),
+    /// `(x, dy, like weights)`: a convolution's gradient for its weights.
+    ConvWeightGradient(Convolution),
+}
+
+impl Op {
+    /// The variant's name.
+    pub fn name(&self) -> String {
+        format!("{self:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+    }
+}

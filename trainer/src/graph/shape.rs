@@ -1,0 +1,146 @@
+//! Shapes, and the shape of each op's result.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Convolution, Node, Op, Padding};
+
+/// The length of an axis.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Dim {
+    /// Known now.
+    Fixed(usize),
+    /// Known when the graph runs. Axes of one name are of one length.
+    Free(Arc<str>),
+}
+
+const ONE: Dim = Dim::Fixed(1);
+
+impl Dim {
+    /// A length that is known only when the graph runs.
+    pub fn free(name: &str) -> Self {
+        Self::Free(name.into())
+    }
+
+    /// The length, if it is known now.
+    pub fn fixed(&self) -> Option<usize> {
+        match *self {
+            Self::Fixed(length) => Some(length),
+            Self::Free(_) => None,
+        }
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(length: usize) -> Self {
+        Self::Fixed(length)
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(length) => length.fmt(f),
+            Self::Free(name) => f.write_str(name),
+        }
+    }
+}
+
+pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
+    for (position, operand) in operands.iter().enumerate() {
+        let wants_index = matches!(op, Op::Pick) && position == 1;
+        if matches!(operand.op, Op::Index { .. }) != wants_index {
+            return Err(format!(
+                "operand {position} must be {}",
+                if wants_index { "an index" } else { "f32" }
+            ));
+        }
+    }
+    let shapes: Vec<&[Dim]> = operands.iter().map(|operand| &operand.shape[..]).collect();
+    let fit = |shape: Option<Vec<Dim>>, expected: &str| {
+        shape.ok_or_else(|| format!("expected {expected}, found {shapes:?}"))
+    };
+    match (op, &shapes[..]) {
+        (Op::Input { shape, .. }, []) => Ok(shape.clone()),
+        (Op::Index { .. } | Op::Scalar(_), []) => Ok(Vec::new()),
+        (Op::Constant { values, .. }, []) => Ok(values.shape().iter().map(|&n| n.into()).collect()),
+        (Op::Pick, [[_, rest @ ..], _]) => Ok(rest.to_vec()),
+        (Op::Add | Op::Sub | Op::Mul | Op::Div, [a, b]) => {
+            fit(broadcast(a, b), "shapes that broadcast")
+        }
+        (Op::LeakyRelu(leak), _) if *leak < 0.0 => Err(format!("the leak {leak} is negative")),
+        (Op::Sqrt | Op::Tanh | Op::LeakyRelu(_) | Op::LeakySlope(_), [x]) => Ok(x.to_vec()),
+        (Op::Sum(axes), [x]) => {
+            let kept = (0..x.len()).filter(|axis| !axes.contains(axis)).map(|axis| x[axis].clone());
+            fit(are_axes(axes, x.len()).then(|| kept.collect()), &format!("the axes {axes:?}"))
+        }
+        (Op::Unsqueeze(axes), [x]) => {
+            let shape = are_axes(axes, x.len() + axes.len()).then(|| {
+                let mut shape = x.to_vec();
+                axes.iter().for_each(|&axis| shape.insert(axis, ONE));
+                shape
+            });
+            fit(shape, &format!("room for the axes {axes:?}"))
+        }
+        (Op::Expand, [x, like]) => fit(
+            broadcast(x, like).filter(|shape| shape == like),
+            "a shape that broadcasts to the second",
+        ),
+        (Op::MatMul, [[rows, inner], [other, columns]]) => {
+            fit((inner == other).then(|| vec![rows.clone(), columns.clone()]), "[M, K] and [K, N]")
+        }
+        (Op::Transpose, [[rows, columns]]) => Ok(vec![columns.clone(), rows.clone()]),
+        (Op::Conv(conv), [x, weights, bias @ ..]) => {
+            let shape =
+                convolved(*conv, x, weights).filter(|y| bias.iter().all(|bias| **bias == y[1..2]));
+            fit(shape, "[N, C, H, W], weights [F, C, h, w] that fit in it, and any bias [F]")
+        }
+        (Op::ConvInputGradient(conv), [dy, weights, x]) => fit(
+            convolved(*conv, x, weights).filter(|y| y == dy).map(|_| x.to_vec()),
+            "dy, weights and x",
+        ),
+        (Op::ConvWeightGradient(conv), [x, dy, weights]) => {
+            let shape = convolved(*conv, x, weights).filter(|y| y == dy).map(|_| weights.to_vec());
+            fit(shape, "x, dy and weights")
+        }
+        _ => fit(None, "operands of other ranks"),
+    }
+}
+
+pub(super) fn broadcast(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
+    if a.is_empty() || b.is_empty() {
+        return Some([a, b].concat());
+    }
+    let axis = |(a, b): (&Dim, &Dim)| match (a, b) {
+        (&ONE, other) | (other, &ONE) => Some(other.clone()),
+        _ => (a == b).then(|| a.clone()),
+    };
+    (a.len() == b.len()).then(|| a.iter().zip(b).map(axis).collect())?
+}
+
+fn are_axes(axes: &[usize], rank: usize) -> bool {
+    axes.is_sorted_by(|a, b| a < b) && axes.last().is_some_and(|&last| last < rank)
+}
+
+fn convolved(conv: Convolution, x: &[Dim], weights: &[Dim]) -> Option<Vec<Dim>> {
+    let ([batch, channels, height, width], [filters, depth, rows, columns]) = (x, weights) else {
+        return None;
+    };
+    let (stride, pad) = (conv.stride, conv.padding.width());
+    let side = |side: &Dim, kernel: &Dim| {
+        let kernel = kernel.fixed()?;
+        match side {
+            // Folding the gradient back needs the two borders not to overlap.
+            Dim::Fixed(side) if conv.padding == Padding::Periodic(pad) && *side < 2 * pad => None,
+            Dim::Fixed(side) => {
+                Some(Dim::Fixed((side + 2 * pad).checked_sub(kernel)? / stride + 1))
+            }
+            Dim::Free(_) if stride == 1 && kernel == 2 * pad + 1 => Some(side.clone()),
+            Dim::Free(name) => {
+                Some(Dim::free(&format!("({name}+{}-{kernel})/{stride}+1", 2 * pad)))
+            }
+        }
+    };
+    (channels == depth && stride > 0).then_some(())?;
+    Some(vec![batch.clone(), filters.clone(), side(height, rows)?, side(width, columns)?])
+}

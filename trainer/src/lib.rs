@@ -1,0 +1,15 @@
+//! Learns deepframe's energy-based models with ONNX Runtime, and writes them as ONNX files.
+//!
+//! A [`network`] is a forward pass on a [`graph`]. Reverse-mode autodiff turns it into the graphs
+//! that [`learn`] runs in a [`session`], and into the file that [`export`] writes.
+
+pub mod cli;
+pub mod data;
+mod error;
+pub mod export;
+pub mod graph;
+pub mod learn;
+pub mod network;
+pub mod session;
+
+pub use error::{Error, Result};

@@ -1,0 +1,5 @@
+//! The `trainer` command.
+
+fn main() -> std::process::ExitCode {
+    deepframe_trainer::cli::main()
+}
