@@ -265,3 +265,43 @@ fn engine_error(error: tract_onnx::prelude::TractError) -> Error {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gradient_ops(precision: Precision) -> Vec<String> {
+        let model = Model::load("../models/bricks.onnx").unwrap();
+        let level =
+            LevelGraph::new(&model, 1, Options { precision, ..Options::default() }).unwrap();
+        assert_eq!(
+            level.locality.as_ref().map(|locality| (locality.stride, locality.halo)),
+            Some((4, 8))
+        );
+        let key =
+            PlanKey { output: Output::Gradient, shape: vec![1, 3, 48, 32], is_aligned_tile: true };
+        let plan = level.plan(&key).unwrap();
+        let nodes = plan.order_without_consts().iter().map(|&id| plan.model().node(id));
+        nodes
+            .map(|node| format!("{} {:?}", node.op.name(), node.outputs[0].fact.datum_type))
+            .collect()
+    }
+
+    #[test]
+    fn a_stored_texture_model_runs_on_six_tuned_ops() {
+        for (precision, halves) in [(Precision::F32, 0), (Precision::F16, 5)] {
+            let ops = gradient_ops(precision);
+            let count = |part: &str| ops.iter().filter(|op| op.contains(part)).count();
+            // Only our ops touch f16, so tract's emulation of it never runs.
+            assert_eq!(
+                (count("TunedConvolution"), count("TunedConvolution F16"), count("F16")),
+                (6, halves, halves),
+                "{ops:?}"
+            );
+            assert!(
+                ops.len() <= 12,
+                "only the inputs and the reference's term are left to tract: {ops:?}"
+            );
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Image files as `[H, W, C]` arrays in 0..1.
 
-use std::io::{Seek, Write};
+use std::fs::File;
+use std::io::{BufReader, Seek, Write};
 use std::path::Path;
 
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageError, ImageFormat, ImageReader};
@@ -24,15 +25,17 @@ pub fn read_image(path: &Path) -> Result<Image> {
 }
 
 fn decode(path: &Path) -> Result<Image, Failure> {
-    let reader = ImageReader::new(std::io::BufReader::new(std::fs::File::open(path)?));
-    let mut reader = reader.with_guessed_format()?;
-    reader.format().ok_or("not a PNG, JPEG, TIFF, BMP or WebP image")?;
+    let mut reader = ImageReader::new(BufReader::new(File::open(path)?)).with_guessed_format()?;
+    let format = reader.format().ok_or("not a PNG, JPEG, TIFF, BMP or WebP image")?;
     // The limit on sides stands in for the library's lower one on bytes.
     reader.no_limits();
     let damaged = |error: ImageError| format!("damaged or unsupported image: {error}");
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     Size::new(width as usize, height as usize)?;
+    if format == ImageFormat::Jpeg && !has_jpeg_end(&std::fs::read(path)?) {
+        return Err("damaged image: the JPEG data is cut short".into());
+    }
     let orientation = decoder.orientation().map_err(damaged)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     image.apply_orientation(orientation);
@@ -45,6 +48,24 @@ fn decode(path: &Path) -> Result<Image, Failure> {
         pixels: colours.mapv(|value| f32::from(value) / f32::from(u16::MAX)),
         had_transparency: rgba.slice(s![.., .., 3]).iter().any(|&alpha| alpha != u16::MAX),
     })
+}
+
+/// The decoder fills what a cut JPEG lacks with grey, which would be learned as texture.
+fn has_jpeg_end(mut bytes: &[u8]) -> bool {
+    const START_OF_IMAGE: u8 = 0xD8;
+    const START_OF_SCAN: u8 = 0xDA;
+    const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
+    // Segments before the scan are skipped whole, as a thumbnail in one has an end of its own.
+    loop {
+        let skip = match *bytes {
+            [0xFF, START_OF_SCAN, ..] => return bytes.windows(2).any(|pair| pair == END_OF_IMAGE),
+            [0xFF, 0 | 0xFF | START_OF_IMAGE, ..] => 1,
+            [0xFF, _, high, low, ..] => 2 + usize::from(u16::from_be_bytes([high, low])),
+            [_, ..] => 1,
+            [] => return false,
+        };
+        bytes = bytes.get(skip..).unwrap_or_default();
+    }
 }
 
 pub(super) fn format_of(path: &Path) -> Option<ImageFormat> {
