@@ -1,0 +1,81 @@
+//! What several tests share.
+
+pub mod interpreter;
+pub mod net;
+pub mod oracle;
+pub mod workspace;
+
+use deepframe_runtime::model::{Card, FORMAT, Level, Reference, Units};
+use deepframe_runtime::sample::noise::Stream;
+use deepframe_runtime::{Model, Options, Sampler};
+use deepframe_trainer::graph::Onnx;
+use deepframe_trainer::session::{Device, DeviceChoice, Program};
+use ndarray::ArrayD;
+
+/// Seeded random numbers, drawn one after another.
+pub struct Random {
+    stream: Stream,
+    draws: u64,
+}
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self { stream: Stream::new(seed), draws: 0 }
+    }
+
+    fn next(&mut self) -> Stream {
+        self.draws += 1;
+        self.stream.split(self.draws)
+    }
+
+    pub fn between(&mut self, low: f32, high: f32) -> f32 {
+        low + (high - low) * self.next().uniform(0)
+    }
+
+    pub fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.next().below(0, options.len())]
+    }
+
+    pub fn normals(&mut self, shape: &[usize], deviation: f32) -> ArrayD<f32> {
+        let mut values = ArrayD::zeros(shape);
+        self.next().add_normals(deviation, values.as_slice_mut().unwrap());
+        values
+    }
+}
+
+pub fn card(channels: usize, levels: Vec<Level>) -> Card {
+    Card {
+        format: FORMAT,
+        family: "test".into(),
+        rule: "none".into(),
+        reference: Reference::Gaussian,
+        channels: (0..channels).map(|channel| format!("c{channel}")).collect(),
+        units: Units::identity(channels),
+        levels,
+        training: None,
+    }
+}
+
+/// A chain of one small step, for tests that need only σ.
+pub fn level(sigma: f32) -> Level {
+    Level { sigma, step_size: sigma / 2.0, steps: 1, start: 1.0 }
+}
+
+pub fn sampler(file: &[u8], options: Options) -> Sampler {
+    Sampler::new(&Model::from_bytes(file).unwrap(), options).unwrap()
+}
+
+pub fn onnx_runtime(onnx: &Onnx) -> Program {
+    Device::open(DeviceChoice::Cpu, &|_| ()).unwrap().compile(onnx, 1).unwrap()
+}
+
+/// ‖actual − expected‖ / ‖expected‖.
+pub fn relative_error(actual: &ArrayD<f32>, expected: &ArrayD<f32>) -> f32 {
+    assert_eq!(actual.shape(), expected.shape());
+    ((actual - expected).powi(2).sum() / expected.powi(2).sum()).sqrt()
+}
+
+pub fn largest(values: &ArrayD<f32>) -> f32 {
+    assert!(values.iter().all(|value| value.is_finite()));
+    values.fold(0.0, |most, value| most.max(value.abs()))
+}

@@ -1,0 +1,111 @@
+//! A temporary folder in which the two commands run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub fn shipped(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../models").join(name)
+}
+
+/// Holds `photo.png`, a small colour photo, and the trained models `bricks.onnx` and `gravel.onnx`.
+pub struct Workspace(TempDir);
+
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+impl Workspace {
+    pub fn new() -> Self {
+        let workspace = Self(TempDir::new().unwrap());
+        image::open(shipped("bricks.png"))
+            .unwrap()
+            .crop_imm(0, 0, 99, 70)
+            .save(workspace.path("photo.png"))
+            .unwrap();
+        for model in ["bricks.onnx", "gravel.onnx"] {
+            workspace.write(model, fs::read(shipped(model)).unwrap());
+        }
+        workspace
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn image(&self, name: &str) -> image::DynamicImage {
+        image::open(self.path(name)).unwrap()
+    }
+
+    /// Runs a line such as `NAME=value trainer fit photo.png`.
+    pub fn run(&self, line: &str) -> Outcome {
+        let words: Vec<&str> = line.split(' ').collect();
+        let variables: Vec<(&str, &str)> =
+            words.iter().map_while(|word| word.split_once('=')).collect();
+        let program = match words[variables.len()] {
+            "runtime" => env!("CARGO_BIN_EXE_tested-runtime"),
+            "trainer" => env!("CARGO_BIN_EXE_tested-trainer"),
+            other => panic!("no command {other}"),
+        };
+        let mut command = Command::new(program);
+        let output = command
+            .args(&words[variables.len() + 1..])
+            .envs(variables)
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Outcome { status: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn succeed(&self, line: &str) -> Outcome {
+        let outcome = self.run(line);
+        assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.stderr);
+        outcome
+    }
+
+    /// The command fails with one line that holds `cause`, and changes no file.
+    #[track_caller]
+    pub fn refuse(&self, line: &str, status: i32, cause: &str) {
+        let before = self.files();
+        let Outcome { status: actual, stdout, stderr } = self.run(line);
+        assert_eq!(
+            (actual, stdout.as_str(), stderr.lines().count()),
+            (Some(status), "", 1),
+            "{line}: {stderr}"
+        );
+        assert!(stderr.starts_with("error: ") && stderr.contains(cause), "{line}: {stderr}");
+        assert!(self.files() == before, "{line} changed a file");
+    }
+
+    pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let paths = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().path());
+        let mut files: Vec<_> = paths
+            .filter(|path| path.is_file())
+            .map(|path| (path.clone(), fs::read(path).unwrap()))
+            .collect();
+        files.sort();
+        files
+    }
+}
