@@ -85,7 +85,7 @@ fn tiles_give_what_the_whole_canvas_gives() {
     let wrap = Padding::Periodic(1);
     let net = conv_net(
         3,
-        &[(5, [3, 3], 1, wrap), (17, [4, 4], 2, wrap), (6, [4, 4], 2, wrap)],
+        &[(16, [3, 3], 1, wrap), (32, [4, 4], 2, wrap), (7, [4, 4], 2, wrap)],
         Activation::Leaky(0.5),
     );
     // One tile, several, uneven ones, and sides that the stride does not divide.

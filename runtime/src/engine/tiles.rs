@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView3, ArrayViewMut3};
+use ndarray::{ArrayView3, ArrayViewMut3, s};
 
 /// Halos cost about a tenth at this size, and a tile's maps still fit the last-level cache.
 const TILE_SIDE: usize = 128;
@@ -20,6 +20,14 @@ pub(super) struct Span {
 }
 
 impl Span {
+    /// Each stretch of the tile that is contiguous on the canvas, and where it is there.
+    fn runs(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        self.sources.chunk_by(|a, b| a + 1 == *b).scan(0, |position, run| {
+            *position += run.len();
+            Some((*position - run.len()..*position, run[0]..run[0] + run.len()))
+        })
+    }
+
     /// The kept positions in a map with `length` of them, each covering `scale` pixels.
     pub fn kept_in(&self, length: usize, scale: usize) -> Range<usize> {
         let ends_tile = self.kept.end == self.sources.len();
@@ -64,10 +72,10 @@ pub(super) fn gather(
     [rows, columns]: [&Span; 2],
     mut tile: ArrayViewMut3<'_, f32>,
 ) {
-    for (plane, mut tile_plane) in canvas.outer_iter().zip(tile.outer_iter_mut()) {
-        for (&y, mut tile_row) in rows.sources.iter().zip(tile_plane.rows_mut()) {
-            let row = plane.row(y);
-            tile_row.iter_mut().zip(&columns.sources).for_each(|(value, &x)| *value = row[x]);
+    for (tile_rows, canvas_rows) in rows.runs() {
+        for (tile_columns, canvas_columns) in columns.runs() {
+            let block = canvas.slice(s![.., canvas_rows.clone(), canvas_columns]);
+            tile.slice_mut(s![.., tile_rows.clone(), tile_columns]).assign(&block);
         }
     }
 }

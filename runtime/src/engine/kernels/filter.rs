@@ -1,12 +1,16 @@
-//! Packs a convolution, or its input gradient, as plain correlations.
+//! A convolution or its input gradient, seen as a stride-1 correlation over cells.
 //!
-//! The input gradient of a stride-s convolution is s² stride-1 correlations, one for each phase
-//! of the output, so it multiplies by none of the zeros that a transposed convolution inserts.
+//! Forward, a cell is `stride` inputs a side, and gives one output. For the gradient, a cell is
+//! one input, and gives `stride` outputs a side. So no zeros are inserted, as they are in a
+//! transposed convolution.
+
+use std::ops::Range;
 
 use ndarray::ArrayView4;
 
 use super::InstructionSet;
-use super::product::{grid, pack};
+use super::direct::Direct;
+use super::winograd::Winograd;
 
 /// How a forward convolution moves over its input. Both axes are alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,33 +21,85 @@ pub(crate) struct Geometry {
     pub periodic: bool,
 }
 
-/// Along one axis, output `q·out_step + offset` reads `taps` inputs from `q·in_step + origin`.
+/// The cells of a filter. Positions are along either axis.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reach {
-    pub offset: usize,
-    pub origin: isize,
-    pub taps: usize,
+pub(super) struct Cells {
+    pub geometry: Geometry,
+    pub is_gradient: bool,
+    pub kernel: [usize; 2],
+    pub in_channels: usize,
+    pub out_channels: usize,
 }
 
-/// One correlation.
+impl Cells {
+    /// The inputs from one cell to the next.
+    pub fn in_step(&self) -> usize {
+        if self.is_gradient { 1 } else { self.geometry.stride }
+    }
+
+    /// The outputs that a cell gives.
+    pub fn out_step(&self) -> usize {
+        if self.is_gradient { self.geometry.stride } else { 1 }
+    }
+
+    /// How far cell 0's outputs start before output 0.
+    pub fn out_shift(&self) -> usize {
+        if self.is_gradient { self.geometry.pad } else { 0 }
+    }
+
+    /// The cells that give any of `outputs`.
+    pub fn giving(&self, outputs: &Range<usize>) -> Range<usize> {
+        let (shift, step) = (self.out_shift(), self.out_step());
+        (outputs.start + shift) / step..(outputs.end + shift).div_ceil(step)
+    }
+
+    /// The inputs that the outputs of `cells` read, padding included.
+    pub fn reading(&self, axis: usize, cells: &Range<usize>) -> Range<isize> {
+        let Geometry { stride, pad, .. } = self.geometry;
+        let [first, end, stride, pad, side] =
+            [cells.start, cells.end, stride, pad, self.kernel[axis]].map(|n| n as isize);
+        if self.is_gradient {
+            first - (side - 1) / stride..end
+        } else {
+            first * stride - pad..(end - 1) * stride - pad + side
+        }
+    }
+
+    /// The forward convolution's output sides, unless the input is too small for it.
+    pub fn forward_sides(&self, input: [usize; 2]) -> Option<[usize; 2]> {
+        let Geometry { stride, pad, periodic } = self.geometry;
+        let side = |axis: usize| {
+            (!periodic || pad <= input[axis]).then_some(())?;
+            Some((input[axis] + 2 * pad).checked_sub(self.kernel[axis])? / stride + 1)
+        };
+        Some([side(0)?, side(1)?])
+    }
+}
+
+/// Some rows of a layer's output, and the input that they read. Both are channels-last.
+pub(super) struct Band<'a> {
+    /// Starts at the first input that the band's cells read.
+    pub source: &'a [f32],
+    pub source_pitch: usize,
+    /// Starts at the first of `outputs`.
+    pub sums: &'a mut [f32],
+    pub sums_pitch: usize,
+    /// Rows and columns.
+    pub outputs: [Range<usize>; 2],
+}
+
 #[derive(Debug)]
-pub(super) struct Phase {
-    /// Down, and across.
-    pub reach: [Reach; 2],
-    pub run: usize,
-    pub weights: Aligned,
+pub(super) enum Method {
+    Direct(Direct),
+    Winograd(Winograd),
 }
 
+/// Weights, packed for one instruction set.
 #[derive(Debug)]
 pub(crate) struct Filter {
     pub(super) set: InstructionSet,
-    pub(super) geometry: Geometry,
-    pub(super) kernel: [usize; 2],
-    pub(super) in_channels: usize,
-    pub(super) in_step: usize,
-    pub(super) out_step: usize,
-    pub(super) bias: Vec<f32>,
-    pub(super) phases: Vec<Phase>,
+    pub(super) cells: Cells,
+    pub(super) method: Method,
 }
 
 impl Filter {
@@ -66,80 +122,16 @@ impl Filter {
         set: InstructionSet,
         lanes: usize,
     ) -> Self {
-        let Geometry { stride, pad, .. } = geometry;
         if is_gradient {
             weights.swap_axes(0, 1);
         }
         let (out_channels, in_channels, rows, columns) = weights.dim();
-        let (in_step, out_step) = if is_gradient { (1, stride) } else { (stride, 1) };
-        // One axis of one phase: its reach, and the kernel index of each of its taps.
-        let axis = |side: usize, offset: usize| {
-            let (indices, origin): (Vec<usize>, isize) = if is_gradient {
-                let indices: Vec<usize> =
-                    ((offset + pad) % stride..side).step_by(stride).rev().collect();
-                let origin = ((offset + pad) / stride + 1) as isize - indices.len() as isize;
-                (indices, origin)
-            } else {
-                ((0..side).collect(), -(pad as isize))
-            };
-            (Reach { offset, origin, taps: indices.len() }, indices)
+        let cells =
+            Cells { geometry, is_gradient, kernel: [rows, columns], in_channels, out_channels };
+        let method = match Winograd::new(&cells, weights, bias, lanes) {
+            Some(winograd) => Method::Winograd(winograd),
+            None => Method::Direct(Direct::new(&cells, weights, bias, lanes)),
         };
-        let phases = grid(out_step, out_step).map(|(down, across)| {
-            let ((down, ys), (across, xs)) = (axis(rows, down), axis(columns, across));
-            let shape = [ys.len(), xs.len() * in_channels, out_channels];
-            let (packed, run) = pack(shape, lanes, |row, tap, channel| {
-                weights[[channel, tap % in_channels, ys[row], xs[tap / in_channels]]]
-            });
-            let mut aligned = Aligned::default();
-            aligned.resized(packed.len()).copy_from_slice(&packed);
-            Phase { reach: [down, across], run, weights: aligned }
-        });
-        let (phases, bias) = (phases.collect(), bias.to_vec());
-        Self {
-            set,
-            geometry,
-            kernel: [rows, columns],
-            in_channels,
-            in_step,
-            out_step,
-            bias,
-            phases,
-        }
-    }
-
-    /// The forward convolution's output sides, unless the input is too small for it.
-    pub(super) fn forward_sides(&self, input: [usize; 2]) -> Option<[usize; 2]> {
-        let Geometry { stride, pad, periodic } = self.geometry;
-        let side = |axis: usize| {
-            (!periodic || pad <= input[axis]).then_some(())?;
-            Some((input[axis] + 2 * pad).checked_sub(self.kernel[axis])? / stride + 1)
-        };
-        Some([side(0)?, side(1)?])
-    }
-}
-
-/// A buffer that starts on a cache line, so that no vector load straddles two.
-#[derive(Debug, Default)]
-pub(super) struct Aligned {
-    values: Vec<f32>,
-    start: usize,
-    length: usize,
-}
-
-impl Aligned {
-    const SLACK: usize = 15;
-
-    /// The buffer with `length` values, whose contents are unspecified.
-    pub fn resized(&mut self, length: usize) -> &mut [f32] {
-        if self.values.len() < length + Self::SLACK {
-            self.values.resize(length + Self::SLACK, 0.0);
-        }
-        self.start = self.values.as_ptr().align_offset(64).min(Self::SLACK);
-        self.length = length;
-        &mut self.values[self.start..][..length]
-    }
-
-    pub fn values(&self) -> &[f32] {
-        &self.values[self.start..][..self.length]
+        Self { set, cells, method }
     }
 }

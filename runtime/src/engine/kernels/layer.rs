@@ -1,14 +1,16 @@
 //! Runs a filter over a map in bands of rows that fit the cache.
 //!
-//! Each band's input is first staged as padded, channels-last f32, so that the inner loops see
-//! one layout and no borders.
+//! The inner loops see one layout and no borders: channels-last f32. A map that is already so is
+//! used in place, and any other goes through a buffer, one band at a time.
 
 use std::ops::Range;
 
-use super::filter::{Aligned, Filter, Reach};
-use super::map::{MapMut, MapRef};
-use super::product::{Pixel, Product};
+use super::aligned::Aligned;
+use super::filter::{Band, Filter, Method};
+use super::map::{MapMut, MapRef, Values};
+use super::product::Pixel;
 use super::simd::{Kernel, Vector};
+use super::winograd::PATCH;
 
 /// A band's input and sums together: half of a small second-level cache.
 const BAND_VALUES: usize = 56 * 1024;
@@ -46,6 +48,7 @@ pub(super) struct Scratch {
     source: Aligned,
     sums: Aligned,
     gate: Aligned,
+    transformed: Aligned,
     pixels: Vec<Pixel>,
 }
 
@@ -61,85 +64,60 @@ pub(super) struct Application<'a> {
 impl Kernel for Application<'_> {
     #[inline(always)]
     fn run<V: Vector, const PIXELS: usize>(mut self) {
-        let filter = &self.layer.filter;
+        let cells = &self.layer.filter.cells;
         let [before, after] = self.layer.unused_border;
         let [rows, columns] = self.output.sides.map(|side| before..side - after);
-        let source_columns = filter.source_range(1, &columns);
-        let source_pitch = source_columns.len() * filter.in_channels;
-        let sums_pitch = columns.len() * filter.bias.len();
-        let per_step = filter.in_step * source_pitch + filter.out_step * sums_pitch;
-        let band_height = (BAND_VALUES / per_step).max(1) * filter.out_step;
-        for top in rows.clone().step_by(band_height) {
-            let band = top..rows.end.min(top + band_height);
-            let source_rows = filter.source_range(0, &band);
-            // A thin product's last vector reads past the last tap, and weights it by zero.
-            let source = self.scratch.source.resized(source_rows.len() * source_pitch + V::LANES);
-            let (staged, slack) = source.split_at_mut(source_rows.len() * source_pitch);
-            slack.fill(0.0);
-            for (y, row) in source_rows.clone().zip(staged.chunks_exact_mut(source_pitch)) {
-                self.input.read_padded(y, source_columns.start, filter.geometry.periodic, row);
-            }
-            let sums = self.scratch.sums.resized(band.len() * sums_pitch);
-            for phase in &filter.phases {
-                let [down, across] = phase.reach;
-                let pixels = &mut self.scratch.pixels;
-                pixels.clear();
-                for (y, source_y) in filter.positions(down, &band) {
-                    let source = (source_y - source_rows.start) as usize * source_pitch;
-                    let target = (y - top) * sums_pitch;
-                    pixels.extend(filter.positions(across, &columns).map(|(x, source_x)| Pixel {
-                        source: (source
-                            + (source_x - source_columns.start) as usize * filter.in_channels)
-                            as u32,
-                        target: (target + (x - columns.start) * filter.bias.len()) as u32,
-                    }));
-                }
-                let product = Product {
-                    source,
-                    row_pitch: source_pitch,
-                    rows: down.taps,
-                    run: phase.run,
-                    weights: phase.weights.values(),
-                    bias: &filter.bias,
-                    pixels,
-                };
-                product.write::<V, PIXELS>(sums);
-            }
-            let gate_row = self.scratch.gate.resized(sums_pitch);
-            for (y, row) in band.zip(sums.chunks_exact_mut(sums_pitch)) {
-                if let Some(gate) = &self.gate {
-                    gate.read(y, columns.start, gate_row);
-                }
-                self.layer.finish.apply(row, gate_row);
-                self.output.write(y, columns.start, row);
-            }
+        let (in_step, out_step) = (cells.in_step(), cells.out_step());
+        let cell_values =
+            in_step * in_step * cells.in_channels + out_step * out_step * cells.out_channels;
+        let row_values = cells.giving(&columns).len() * cell_values;
+        let band_cells = (BAND_VALUES / row_values / PATCH).max(1) * PATCH;
+        for first in cells.giving(&rows).step_by(band_cells) {
+            let [top, bottom] = [first, first + band_cells].map(|cell| {
+                (cell * out_step).saturating_sub(cells.out_shift()).clamp(rows.start, rows.end)
+            });
+            self.band::<V, PIXELS>([top..bottom, columns.clone()]);
         }
     }
 }
 
-impl Filter {
-    /// The `outputs` of one phase on one axis, each with the first input that it reads.
+impl Application<'_> {
     #[inline(always)]
-    fn positions(
-        &self,
-        reach: Reach,
-        outputs: &Range<usize>,
-    ) -> impl Iterator<Item = (usize, isize)> {
-        let step = |output: usize| output.saturating_sub(reach.offset).div_ceil(self.out_step);
-        (step(outputs.start)..step(outputs.end)).map(move |q| {
-            (q * self.out_step + reach.offset, (q * self.in_step) as isize + reach.origin)
-        })
-    }
-
-    /// The inputs that `outputs` read on one axis. It is never empty.
-    fn source_range(&self, axis: usize, outputs: &Range<usize>) -> Range<isize> {
-        let mut range = isize::MAX..isize::MIN;
-        for reach in self.phases.iter().map(|phase| phase.reach[axis]) {
-            for (_, first) in self.positions(reach, outputs) {
-                range = range.start.min(first)..range.end.max(first + reach.taps.max(1) as isize);
+    fn band<V: Vector, const PIXELS: usize>(&mut self, outputs: [Range<usize>; 2]) {
+        let (Layer { filter, finish, .. }, scratch) = (self.layer, &mut *self.scratch);
+        let cells = &filter.cells;
+        let reads = [0, 1].map(|axis| cells.reading(axis, &cells.giving(&outputs[axis])));
+        let (source, source_pitch) =
+            self.input.window(reads, cells.geometry.periodic, V::LANES, &mut scratch.source);
+        let [rows, columns] = outputs.clone();
+        let (row_length, width) = (columns.len() * cells.out_channels, self.output.sides[1]);
+        let (sums, sums_pitch) = match &mut self.output.values {
+            Values::Pixels(values) => (
+                &mut values[(rows.start * width + columns.start) * cells.out_channels..],
+                width * cells.out_channels,
+            ),
+            _ => (scratch.sums.resized(rows.len() * row_length), row_length),
+        };
+        let band = Band { source, source_pitch, sums, sums_pitch, outputs };
+        match &filter.method {
+            Method::Direct(direct) => direct.compute::<V, PIXELS>(cells, band, &mut scratch.pixels),
+            Method::Winograd(winograd) => {
+                winograd.compute::<V, PIXELS>(cells, band, &mut scratch.transformed)
             }
         }
-        range
+        for (y, row) in rows.clone().zip(sums.chunks_mut(sums_pitch)) {
+            let at = [y as isize..y as isize + 1, columns.start as isize..columns.end as isize];
+            let gate = match &self.gate {
+                Some(gate) => gate.window(at, false, 1, &mut scratch.gate).0,
+                None => &[],
+            };
+            finish.apply(&mut row[..row_length], gate);
+        }
+        if !matches!(self.output.values, Values::Pixels(_)) {
+            for (y, row) in rows.zip(scratch.sums.values().chunks_exact(row_length)) {
+                self.output.write(y, columns.start, row);
+            }
+        }
     }
 }
 

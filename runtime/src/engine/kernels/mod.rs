@@ -1,8 +1,10 @@
-//! Direct, channels-last convolution and its input gradient, as tract ops.
+//! Channels-last convolution and its input gradient, as tract ops.
 //!
-//! Sums are `f32` and run over taps in one fixed order, so a pixel's value does not depend on
-//! where its tile lies. The error is that of a plain dot product: at most n·2⁻²⁴ of Σ|wx|.
+//! A [`layer`] walks a map in bands, and computes each by the [`direct`] method or by
+//! [`winograd`]'s. Sums are `f32` and run in one fixed order, so results repeat exactly.
 
+mod aligned;
+mod direct;
 mod filter;
 mod layer;
 mod map;
@@ -11,6 +13,7 @@ mod product;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
 pub(super) use filter::{Filter, Geometry};
 pub(super) use layer::{Finish, Layer};

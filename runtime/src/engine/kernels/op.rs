@@ -33,22 +33,22 @@ impl Eq for TunedConvolution {}
 
 impl TunedConvolution {
     fn output_shape(&self, inputs: &[&[usize]]) -> TractResult<[usize; 4]> {
-        let filter = &self.layer.filter;
+        let cells = &self.layer.filter.cells;
         let (batch, channels, sides) = self.input.measure(inputs[0])?;
-        let expected = filter.in_channels;
+        let expected = cells.in_channels;
         ensure!(channels == expected, "expected {expected} channels, found {channels}");
         let sides = match self.like {
-            None => filter.forward_sides(sides).context("the input is smaller than the kernel")?,
+            None => cells.forward_sides(sides).context("the input is smaller than the kernel")?,
             Some(like) => {
                 let (_, _, like_sides) = like.measure(inputs[1])?;
                 ensure!(
-                    filter.forward_sides(like_sides) == Some(sides),
+                    cells.forward_sides(like_sides) == Some(sides),
                     "{sides:?} is not made from {like_sides:?}"
                 );
                 like_sides
             }
         };
-        let output = (batch, filter.bias.len(), sides);
+        let output = (batch, cells.out_channels, sides);
         if let Some(gate) = self.gate {
             ensure!(gate.measure(inputs[2])? == output, "the gate is not shaped like the output");
         }
@@ -192,7 +192,7 @@ impl OpState for Buffers {
             op.output_shape(&inputs.iter().map(|input| input.shape()).collect::<TVec<_>>())?;
         let mut output = match self.output.take().map(Arc::try_unwrap) {
             Some(Ok(unshared)) => unshared,
-            _ => Tensor::zero_dt(op.output.datum_type(), &shape)?,
+            _ => Tensor::zero_aligned_dt(op.output.datum_type(), &shape, 64)?,
         };
         for image in 0..shape[0] {
             op.layer.filter.set.dispatch(Application {

@@ -100,23 +100,10 @@ impl Product<'_> {
             for group in self.pixels.chunks(PIXELS) {
                 let starts = self.starts::<PIXELS>(group);
                 let mut totals = [start; PIXELS];
-                let mut weights = panel.as_ptr();
                 for row in 0..self.rows {
-                    for tap in row * self.row_pitch..row * self.row_pitch + self.run {
-                        // SAFETY: the loops take `panel_length` weights, and `starts` checked the taps.
-                        unsafe {
-                            let (low, high) = (V::load(weights), V::load(weights.add(V::LANES)));
-                            weights = weights.add(width);
-                            for pixel in 0..PIXELS {
-                                let value = V::splat(*starts[pixel].add(tap));
-                                let [first, second] = totals[pixel];
-                                totals[pixel] = [
-                                    first.add_product(value, low),
-                                    second.add_product(value, high),
-                                ];
-                            }
-                        }
-                    }
+                    let weights = &panel[row * self.run * width..][..self.run * width];
+                    // SAFETY: `starts` checked every row's taps.
+                    unsafe { accumulate(&mut totals, starts, row * self.row_pitch, weights) };
                 }
                 for (pixel, total) in totals.into_iter().enumerate() {
                     let target = group[pixel.min(group.len() - 1)].target as usize + index * width;
@@ -165,6 +152,61 @@ impl Product<'_> {
                     target[channel] = self.bias[channel] + total[channel].sum();
                 }
             }
+        }
+    }
+}
+
+/// `sums` = `matrix` · `weights` + `bias`, for whole groups of rows and whole panels of columns.
+#[inline(always)]
+pub(super) fn multiply<V: Vector, const PIXELS: usize>(
+    matrix: &[f32],
+    weights: &[f32],
+    bias: &[f32],
+    sums: &mut [f32],
+) {
+    let (width, breadth) = (2 * V::LANES, bias.len());
+    let depth = weights.len() / breadth;
+    let groups = matrix.len() / (PIXELS * depth);
+    assert!(breadth.is_multiple_of(width) && sums.len() >= groups * PIXELS * breadth);
+    for first in (0..breadth).step_by(width) {
+        let (panel, start) =
+            (&weights[first * depth..][..width * depth], load_pair::<V>(&bias[first..]));
+        for group in 0..groups {
+            // SAFETY: the matrix has these rows of `depth` values, and the assertion covers the sums.
+            unsafe {
+                let mut starts = [matrix.as_ptr(); PIXELS];
+                for (row, start) in starts.iter_mut().enumerate() {
+                    *start = start.add((group * PIXELS + row) * depth);
+                }
+                let mut totals = [start; PIXELS];
+                accumulate(&mut totals, starts, 0, panel);
+                for (row, [low, high]) in totals.into_iter().enumerate() {
+                    let target = sums.as_mut_ptr().add((group * PIXELS + row) * breadth + first);
+                    low.store(target);
+                    high.store(target.add(V::LANES));
+                }
+            }
+        }
+    }
+}
+
+/// Adds one run of taps to each pixel's two vectors of sums.
+///
+/// # Safety
+/// From `offset` past each of `starts`, one value can be read for each two vectors of `weights`.
+#[inline(always)]
+unsafe fn accumulate<V: Vector, const PIXELS: usize>(
+    totals: &mut [[V; 2]; PIXELS],
+    starts: [*const f32; PIXELS],
+    offset: usize,
+    weights: &[f32],
+) {
+    for (tap, pair) in weights.chunks_exact(2 * V::LANES).enumerate() {
+        let [low, high] = load_pair::<V>(pair);
+        for ([first, second], start) in totals.iter_mut().zip(starts) {
+            // SAFETY: the caller vouches for it.
+            let value = V::splat(unsafe { *start.add(offset + tap) });
+            (*first, *second) = (first.add_product(value, low), second.add_product(value, high));
         }
     }
 }

@@ -92,6 +92,10 @@ pub(super) trait Vector: Copy {
     /// `self` + `a`·`b`.
     fn add_product(self, a: Self, b: Self) -> Self;
 
+    fn add(self, other: Self) -> Self;
+
+    fn sub(self, other: Self) -> Self;
+
     fn sum(self) -> f32;
 }
 
@@ -129,6 +133,16 @@ impl<const N: usize> Vector for [f32; N] {
     }
 
     #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        std::array::from_fn(|lane| self[lane] + other[lane])
+    }
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        std::array::from_fn(|lane| self[lane] - other[lane])
+    }
+
+    #[inline(always)]
     fn sum(self) -> f32 {
         self.iter().sum()
     }
@@ -140,9 +154,10 @@ impl<const N: usize> Vector for [f32; N] {
 mod x86 {
     use std::arch::x86_64::{
         __m256, __m512, _mm_add_ps, _mm_add_ss, _mm_cvtss_f32, _mm_movehdup_ps, _mm_movehl_ps,
-        _mm256_castps256_ps128, _mm256_extractf128_ps, _mm256_fmadd_ps, _mm256_loadu_ps,
-        _mm256_set1_ps, _mm256_storeu_ps, _mm512_fmadd_ps, _mm512_loadu_ps, _mm512_reduce_add_ps,
-        _mm512_set1_ps, _mm512_storeu_ps,
+        _mm256_add_ps, _mm256_castps256_ps128, _mm256_extractf128_ps, _mm256_fmadd_ps,
+        _mm256_loadu_ps, _mm256_set1_ps, _mm256_storeu_ps, _mm256_sub_ps, _mm512_add_ps,
+        _mm512_fmadd_ps, _mm512_loadu_ps, _mm512_reduce_add_ps, _mm512_set1_ps, _mm512_storeu_ps,
+        _mm512_sub_ps,
     };
 
     use super::{Kernel, Vector};
@@ -158,7 +173,7 @@ mod x86 {
     }
 
     macro_rules! vector {
-        ($name:ident($register:ty), $lanes:literal, $splat:path, $load:path, $store:path, $fma:path, $sum:path) => {
+        ($name:ident($register:ty), $lanes:literal, $splat:path, $load:path, $store:path, $fma:path, $add:path, $sub:path, $sum:path) => {
             #[derive(Clone, Copy)]
             struct $name($register);
 
@@ -190,6 +205,18 @@ mod x86 {
                 }
 
                 #[inline(always)]
+                fn add(self, other: Self) -> Self {
+                    // SAFETY: as for `splat`.
+                    Self(unsafe { $add(self.0, other.0) })
+                }
+
+                #[inline(always)]
+                fn sub(self, other: Self) -> Self {
+                    // SAFETY: as for `splat`.
+                    Self(unsafe { $sub(self.0, other.0) })
+                }
+
+                #[inline(always)]
                 fn sum(self) -> f32 {
                     // SAFETY: as for `splat`.
                     unsafe { $sum(self.0) }
@@ -205,6 +232,8 @@ mod x86 {
         _mm256_loadu_ps,
         _mm256_storeu_ps,
         _mm256_fmadd_ps,
+        _mm256_add_ps,
+        _mm256_sub_ps,
         sum_of_eight
     );
     vector!(
@@ -214,6 +243,8 @@ mod x86 {
         _mm512_loadu_ps,
         _mm512_storeu_ps,
         _mm512_fmadd_ps,
+        _mm512_add_ps,
+        _mm512_sub_ps,
         _mm512_reduce_add_ps
     );
 

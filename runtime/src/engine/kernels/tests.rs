@@ -3,6 +3,7 @@
 use half::f16;
 use ndarray::{Array3, Array4, ArrayView3};
 
+use super::filter::Method;
 use super::layer::{Application, Scratch};
 use super::map::{Map, Values};
 use super::simd::Kernel;
@@ -50,14 +51,23 @@ fn check(case: u64, lanes: usize, run: impl Fn(Application)) {
     let stream = Stream::new(case);
     let pick = |index: u64, options: &[usize]| options[stream.below(index, options.len())];
     let counts = [1, 2, 3, 4, 7, 16, 19, 32, 37];
-    let (channels, filters) = (pick(0, &counts), pick(1, &counts));
+    let (mut channels, mut filters) = (pick(0, &counts), pick(1, &counts));
     let (stride, is_gradient, periodic) = (pick(2, &[1, 2, 3]), case % 2 == 1, case % 4 >= 2);
-    let pad = pick(3, &[0, 1, 2]);
+    let mut pad = pick(3, &[0, 1, 2]);
     let mut kernel = [pick(4, &[1, 2, 3, 5]), pick(5, &[1, 3, 4])];
     // The widest case takes several bands.
     let mut sides = [pick(6, &[5, 6, 9, 23]), pick(7, &[5, 8, 13, 150])];
-    if periodic && is_gradient {
+    let suits_winograd = case.is_multiple_of(3);
+    if suits_winograd {
+        (channels, filters) = (pick(0, &[16, 32]), 32);
+        (kernel, pad) = ([2 * stride; 2], if periodic { stride - 1 } else { pad });
+        sides = sides.map(|side| side.max(2 * stride));
+    } else if periodic && is_gradient {
         kernel = kernel.map(|side| 2 * pad + 1 + side % stride);
+    }
+    // Wrapping dy stands for folding dx only in a circular convolution.
+    let periodic = periodic && !(suits_winograd && is_gradient && stride == 1);
+    if periodic && is_gradient {
         sides = sides.map(|side| side.next_multiple_of(stride));
     }
     let geometry = Geometry { stride, pad, periodic };
@@ -86,6 +96,7 @@ fn check(case: u64, lanes: usize, run: impl Fn(Application)) {
     }
     let set = InstructionSet::Portable;
     let filter = Filter::with_lanes(weights.view(), geometry, is_gradient, &bias, set, lanes);
+    assert!(!suits_winograd || matches!(filter.method, Method::Winograd(_)));
     let unused_border =
         if height.min(width) > 3 { [pick(14, &[0, 1]), pick(15, &[0, 2])] } else { [0, 0] };
     let pixels: Vec<f32> = input.view().permuted_axes([1, 2, 0]).iter().copied().collect();
@@ -95,7 +106,12 @@ fn check(case: u64, lanes: usize, run: impl Fn(Application)) {
         1 => Values::Pixels(&pixels[..]),
         _ => Values::HalfPixels(&halves[..]),
     };
-    let mut actual = Array3::from_elem(expected.dim(), f32::NAN);
+    let is_planar = pick(17, &[0, 1]) == 0;
+    let mut actual = Array3::from_elem(
+        if is_planar { expected.dim() } else { (height, width, out_channels) },
+        f32::NAN,
+    );
+    let layout = if is_planar { Values::Planes } else { Values::Pixels };
     run(Application {
         layer: &Layer { filter, finish, unused_border },
         input: Map { values, channels: input.dim().0, sides: [input.dim().1, input.dim().2] },
@@ -105,12 +121,13 @@ fn check(case: u64, lanes: usize, run: impl Fn(Application)) {
             sides: [height, width],
         }),
         output: Map {
-            values: Values::Planes(actual.as_slice_mut().unwrap()),
+            values: layout(actual.as_slice_mut().unwrap()),
             channels: out_channels,
             sides: [height, width],
         },
         scratch: &mut Scratch::default(),
     });
+    let actual = actual.permuted_axes(if is_planar { [0, 1, 2] } else { [2, 0, 1] });
     for (at, actual) in actual.indexed_iter() {
         let is_used = |index: usize, side: usize| {
             (unused_border[0]..side - unused_border[1]).contains(&index)
