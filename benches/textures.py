@@ -1,6 +1,6 @@
 """Trains each texture with default flags, and scores fresh 512x512 samples from the files.
 
-    python benches/textures.py OUT      keeps models and samples in OUT; prints a line for each fit
+    python benches/textures.py OUT [SEED...]      keeps its files in OUT; prints a line for each fit
 
 Exits with 1 if a fit misses a target.
 """
@@ -46,9 +46,10 @@ def fit_and_score(name: str, seed: int, out: Path) -> bool:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    results = [fit_and_score(name, seed, folder) for seed in SEEDS for name in DISTANCE_TARGETS]
+    seeds = [int(seed) for seed in sys.argv[2:]] or SEEDS
+    results = [fit_and_score(name, seed, folder) for seed in seeds for name in DISTANCE_TARGETS]
     sys.exit(not all(results))

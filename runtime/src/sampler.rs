@@ -8,7 +8,7 @@ use crate::element::zeros;
 use crate::engine::Engine;
 use crate::model::{Card, Domain, Level};
 use crate::sample::hopfield::{AutoEncoder, Descent};
-use crate::sample::langevin::Chains;
+use crate::sample::langevin::{Chains, Settings};
 use crate::sample::noise::Noise;
 use crate::sample::{Energy, pyramid};
 use crate::{Element, Error, Model, Options, Result, Score, Size};
@@ -75,7 +75,7 @@ impl Sampler {
     /// Draws fresh samples, `[N, H, W, C]` or `[N, D]`. Images are not clipped to 0..1.
     pub fn synthesize<T: Element>(&self, request: &Synthesis) -> Result<ArrayD<T>> {
         let (shape, canvas) = self.shapes(request)?;
-        let levels = self.levels(request)?;
+        let levels = self.settings(request)?;
         let mut states = self.engine.install(|| {
             pyramid::coarse_to_fine(&canvas, levels.len(), |level, mean| {
                 let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
@@ -116,7 +116,10 @@ impl Sampler {
         let (_, canvas) = self.shapes(request)?;
         let level = self.card.levels.len() - 1;
         let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
-        let settings = self.levels(request)?[level];
+        // A step takes as long whatever its size, so a model that has none can still be timed.
+        let Level { sigma, step_size, start, .. } = self.card.levels[level];
+        let settings =
+            Settings { sigma, step_size: step_size.unwrap_or(sigma / 100.0), steps: 0, start };
         self.engine.install(|| {
             let energy = self.engine.level(level);
             let mut chains = Chains::start(zeros(&canvas)?, settings, noise)?;
@@ -170,14 +173,13 @@ impl Sampler {
         Ok((shape, canvas))
     }
 
-    fn levels(&self, request: &Synthesis) -> Result<Vec<Level>> {
-        let overridden = self.card.levels.iter().map(|own| {
-            let steps = request.steps.unwrap_or(own.steps);
-            let level =
-                Level { steps, step_size: request.step_size.unwrap_or(own.step_size), ..*own };
-            level.check().map(|()| level).map_err(Error::Request)
-        });
-        overridden.collect()
+    fn settings(&self, request: &Synthesis) -> Result<Vec<Settings>> {
+        let overridden = |own: &Level| Level {
+            steps: request.steps.or(own.steps),
+            step_size: request.step_size.or(own.step_size),
+            ..*own
+        };
+        self.card.levels.iter().map(|own| overridden(own).try_into()).collect()
     }
 
     fn encode<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<ArrayD<f32>> {

@@ -5,8 +5,8 @@ use image::{GrayImage, Luma};
 use prost::Message;
 use tract_onnx::pb::ModelProto;
 
-use crate::support::Random;
 use crate::support::workspace::Workspace;
+use crate::support::{Random, damage};
 
 fn edited(file: &[u8], edit: impl FnOnce(&mut ModelProto)) -> Vec<u8> {
     let mut model = ModelProto::decode(file).unwrap();
@@ -33,7 +33,7 @@ fn a_missing_truncated_or_foreign_model() {
         (workspace.read("photo.png"), "not an ONNX model"),
         (edited(&good, |model| model.metadata_props.clear()), "without a deepframe card"),
         (card("\"format\":1", "\"format\":99"), "model format 99 is unknown"),
-        (card("\"steps\"", "\"stops\""), "damaged card: missing field `steps`"),
+        (card("\"sigma\"", "\"stigma\""), "damaged card: missing field `sigma`"),
         (card("[\"grey\"]", "[\"a\",\"b\"]"), "damaged card"),
         (weights(|tensor| tensor.raw_data[..2].fill(0xFF)), "not finite"),
         (weights(|tensor| tensor.dims[0] = 1 << 40), "as many values as its shape says"),
@@ -73,21 +73,7 @@ fn a_damaged_graph_fails_or_runs_but_never_panics() {
     };
     let mut failures = 0;
     for seed in 0..150 {
-        let mut random = Random::new(seed);
-        let file = edited(&good, |model| {
-            let nodes = &mut model.graph.as_mut().unwrap().node;
-            let [index, other] = [(); 2].map(|()| random.between(0.0, nodes.len() as f32) as usize);
-            let (other, node) = (nodes[other].clone(), &mut nodes[index]);
-            let value = random.pick(&[-1, 0, 3, 200]);
-            match seed % 4 {
-                0 => node.op_type = other.op_type,
-                1 => node.input[0].clone_from(&other.input[0]),
-                2 => drop(node.input.pop()),
-                _ => node.attribute.iter_mut().for_each(|attribute| {
-                    (attribute.i, attribute.ints) = (value, vec![value; attribute.ints.len()])
-                }),
-            }
-        });
+        let file = edited(&good, |model| damage(model, &mut Random::new(seed)));
         let sample = Model::from_bytes(&file).and_then(|model| {
             Sampler::new(&model, Options::default())?.synthesize::<f32>(&request)
         });

@@ -1,6 +1,6 @@
 //! The runtime's samples against densities that are known exactly.
 
-use deepframe_runtime::model::Level;
+use deepframe_runtime::sample::langevin::Settings;
 use deepframe_runtime::{Options, Synthesis};
 use ndarray::{Array2, ArrayD, Axis, Ix2, arr1, arr2};
 
@@ -8,7 +8,7 @@ use crate::support::net::{Activation, Net};
 use crate::support::oracle::Oracle;
 use crate::support::sampler;
 
-fn samples(net: &Net, weights: &[ArrayD<f32>], level: Level, count: usize) -> Array2<f64> {
+fn samples(net: &Net, weights: &[ArrayD<f32>], level: Settings, count: usize) -> Array2<f64> {
     let sampler = sampler(&net.export(weights, level), Options::default());
     let samples =
         sampler.synthesize::<f32>(&Synthesis { count, seed: 4, ..Synthesis::default() }).unwrap();
@@ -21,7 +21,8 @@ fn a_linear_score_shifts_the_gaussian_and_langevin_widens_it() {
     let net = Net::dense(3, &[1], Activation::Identity, sigma);
     let weights =
         [arr1(&w).insert_axis(Axis(1)), arr2(&[[0.3]]), arr2(&[[1.0]])].map(Array2::into_dyn);
-    let samples = samples(&net, &weights, Level { sigma, step_size, steps: 60, start: 3.0 }, count);
+    let samples =
+        samples(&net, &weights, Settings { sigma, step_size, steps: 60, start: 3.0 }, count);
 
     let reference = f64::from(sigma * sigma);
     let variance = reference / (1.0 - f64::from(step_size * step_size) / (4.0 * reference));
@@ -66,8 +67,12 @@ fn a_relu_model_samples_its_piecewise_gaussian_density() {
         arr2(&[[1.4, 1.8, -1.0]]),
     ]
     .map(Array2::into_dyn);
-    let samples =
-        samples(&net, &weights, Level { sigma, step_size: 0.12, steps: 1500, start: 1.0 }, count);
+    let samples = samples(
+        &net,
+        &weights,
+        Settings { sigma, step_size: 0.12, steps: 1500, start: 1.0 },
+        count,
+    );
     let mut counts = Array2::<f64>::zeros((CELLS, CELLS));
     samples.rows().into_iter().for_each(|row| counts[cell([row[0], row[1]])] += 1.0);
 

@@ -1,6 +1,6 @@
 //! Every gradient rule against f64 finite differences, and its ONNX spelling against both.
 
-use deepframe_trainer::graph::{Convolution, Dim, Graph, Op, Padding, Value};
+use deepframe_trainer::graph::{Convolution, Dim, Graph, Op, Padding, Value, Window};
 use deepframe_trainer::network::{Network, Texture};
 use deepframe_trainer::session::Buffer;
 use ndarray::ArrayD;
@@ -84,6 +84,10 @@ fn arithmetic_with_broadcasting() {
 fn pointwise_functions() {
     check(&[&[3, 5]], |v| (v[0] * v[0] + 0.3).sqrt());
     check(&[&[3, 5]], |v| v[0].tanh());
+    check(&[&[3, 5]], |v| v[0].exp());
+    check(&[&[3, 5]], |v| v[0].erf());
+    check(&[&[3, 5]], |v| v[0].sigmoid());
+    check(&[&[3, 5]], |v| v[0].softplus());
     check(&[&[3, 5]], |v| v[0].leaky_relu(0.0));
     check(&[&[3, 5]], |v| v[0].leaky_relu(0.1));
     // The rectifier's slope, whose own gradient is zero.
@@ -98,6 +102,17 @@ fn sums_and_shapes() {
     check(&[&[2, 5]], |v| v[0].unsqueeze(&[0, 2]));
     check(&[&[1, 3, 1], &[2, 3, 5]], |v| v[0].expand(v[1]));
     check(&[&[1, 3, 1], &[2, 3, 5], &[2, 1, 1]], |v| v[0].expand(v[1]) * v[2] + v[2].expand(v[1]));
+}
+
+#[test]
+fn rearrangements() {
+    check(&[&[2, 3, 5]], |v| v[0].permute(vec![2, 0, 1]));
+    check(&[&[2, 3, 4]], |v| v[0].reshape(vec![4.into(), 6.into()]));
+    for (start, step, count) in [(0, 1, 7), (2, 1, 3), (1, 2, 3), (0, 3, 3)] {
+        let window = Window { axis: 1, start, step, count };
+        check(&[&[2, 7, 3]], |v| v[0].window(window));
+        check(&[&[2, count, 3]], |v| v[0].scatter(window, 7));
+    }
 }
 
 #[test]

@@ -6,4 +6,5 @@ mod distributions;
 mod engines;
 mod gradients;
 mod hopfield;
+mod import;
 mod support;

@@ -7,6 +7,14 @@ pub enum Error {
     /// A graph was wired wrongly.
     #[error("bad graph: {0}")]
     Graph(String),
+    /// A network made elsewhere cannot be differentiated.
+    #[error("cannot import {}: {reason}", path.display())]
+    Import {
+        /// Its file.
+        path: std::path::PathBuf,
+        /// What is in the way.
+        reason: String,
+    },
     /// Nothing can be learned from the data with these settings.
     #[error("{0}")]
     Data(String),

@@ -59,7 +59,7 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
         return Ok(writeln!(out, "{info}")?);
     }
     let mut row = |name: &str, text: String| writeln!(out, "{name:<10}{}", one_line(text));
-    row("model", format!("{}, learned by {} (format {})", card.family, card.rule, card.format))?;
+    row("model", format!("{} (rule {}, format {})", card.family, card.rule, card.format))?;
     row("channels", card.channels.join(", "))?;
     match (model.domain(), period) {
         (Domain::Image(Some(size)), _) => row("size", size.to_string())?,
@@ -71,8 +71,9 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
     }
     row("weights", format!("{}, stored as {}", model.parameters(), model.storage()))?;
     for (index, level) in card.levels.iter().enumerate() {
-        let settings =
-            format!("{} steps of {}, sigma {}", level.steps, level.step_size, level.sigma);
+        let steps = level.steps.map_or("not set".into(), |steps| steps.to_string());
+        let step_size = level.step_size.map_or("not set".into(), |size| size.to_string());
+        let settings = format!("sigma {}, steps {steps}, step size {step_size}", level.sigma);
         row(&format!("level {index}"), settings)?;
     }
     if let Some(training) = &card.training {

@@ -36,8 +36,7 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
         notice_unless_tiling(size.unwrap_or_default(), period);
     }
     let is_overridden = model.card().levels.iter().any(|own| {
-        steps.is_some_and(|steps| steps != own.steps)
-            || step_size.is_some_and(|size| size != own.step_size)
+        steps.or(own.steps) != own.steps || step_size.or(own.step_size) != own.step_size
     });
     if is_overridden && model.card().rule == "short-run" {
         notice(

@@ -9,12 +9,14 @@ use super::graph::{Graph, int};
 use super::kernels::Geometry;
 use super::patterns::{self, Convolution};
 
-const POINTWISE: [&str; 16] = [
+const POINTWISE: [&str; 18] = [
     "Add",
     "Sub",
     "Mul",
     "Div",
     "Neg",
+    "Abs",
+    "Erf",
     "Sqrt",
     "Exp",
     "Log",

@@ -47,9 +47,9 @@ pub struct Level {
     /// The reference's standard deviation σ.
     pub sigma: f32,
     /// δ in x ← x − (δ²/2) ∇E + δz.
-    pub step_size: f32,
-    /// The number of steps.
-    pub steps: u32,
+    pub step_size: Option<f32>,
+    /// The number of steps. An imported model may have neither this nor a step size.
+    pub steps: Option<u32>,
     /// The chain starts at the reference's mean plus noise of this standard deviation.
     pub start: f32,
 }
@@ -105,16 +105,19 @@ impl Level {
     /// The most steps that one level may take.
     pub const MAX_STEPS: u32 = 1_000_000;
 
-    pub(crate) fn check(&self) -> Result<(), String> {
+    /// Says what is out of range, if anything is.
+    pub fn check(&self) -> Result<(), String> {
         let Self { sigma, step_size, steps, start } = *self;
-        if !(sigma.is_finite() && sigma > 0.0 && start.is_finite() && start >= 0.0) {
-            Err(format!("sigma {sigma} must be positive, and start {start} not negative"))
-        } else if !(step_size > 0.0 && step_size < 2.0 * sigma) {
+        if !((1e-9..=1e9).contains(&sigma) && start.is_finite() && start >= 0.0) {
+            Err(format!("sigma {sigma} must be from 1e-9 to 1e9, and start {start} not negative"))
+        } else if let Some(step_size) =
+            step_size.filter(|&size| !(size > 0.0 && size < 2.0 * sigma))
+        {
             Err(format!(
                 "step size {step_size} must be above 0 and below {}, where the chain turns unstable",
                 2.0 * sigma
             ))
-        } else if steps > Self::MAX_STEPS {
+        } else if let Some(steps) = steps.filter(|&steps| steps > Self::MAX_STEPS) {
             Err(format!("{steps} steps is past the limit of {}", Self::MAX_STEPS))
         } else {
             Ok(())

@@ -1,7 +1,7 @@
 //! Evaluates a graph naively in f64, which ONNX Runtime cannot do for convolutions.
 
-use deepframe_trainer::graph::{Convolution, Node, Op, Padding};
-use ndarray::{ArrayD, Axis, Dimension, Ix2, arr0, indices};
+use deepframe_trainer::graph::{Convolution, Node, Op, Padding, Window};
+use ndarray::{ArrayD, Axis, Dimension, Ix2, Slice, arr0, indices};
 
 /// The value of every node, given those of the inputs in order.
 pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
@@ -24,6 +24,10 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
             Op::Div => operand(0) / operand(1),
             Op::Sqrt => operand(0).sqrt(),
             Op::Tanh => operand(0).mapv(f64::tanh),
+            Op::Exp => operand(0).exp(),
+            Op::Erf => operand(0).mapv(erf),
+            Op::Sigmoid => operand(0).mapv(|x| 1.0 / (1.0 + (-x).exp())),
+            Op::Softplus => operand(0).mapv(|x| x.exp().ln_1p()),
             Op::LeakyRelu(leak) => operand(0) * slope(*leak),
             Op::LeakySlope(leak) => slope(*leak),
             Op::Sum(axes) => {
@@ -34,7 +38,15 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
             }
             Op::Expand => sums + operand(0),
             Op::MatMul => matrix(0).dot(&matrix(1)).into_dyn(),
-            Op::Transpose => operand(0).t().to_owned(),
+            Op::Permute(order) => operand(0).clone().permuted_axes(&order[..]),
+            Op::Reshape(_) => operand(0).to_shape(&shape[..]).unwrap().into_owned(),
+            Op::Window(window) => {
+                operand(0).slice_axis(Axis(window.axis), positions(*window)).to_owned()
+            }
+            Op::Scatter(window, _) => {
+                sums.slice_axis_mut(Axis(window.axis), positions(*window)).assign(operand(0));
+                sums
+            }
             Op::Conv(conv) => {
                 for [x, w, y] in taps(*conv, operand(0).shape(), operand(1).shape(), &shape) {
                     sums[y] += operand(0)[x] * operand(1)[w];
@@ -62,6 +74,18 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
         values.push(value);
     }
     values
+}
+
+fn positions(window: Window) -> Slice {
+    Slice::from(window.start..window.end()).step_by(window.step as isize)
+}
+
+/// The Taylor series, which is exact enough for |x| < 4.
+fn erf(x: f64) -> f64 {
+    let powers =
+        (1..120).scan(x, |power, n| Some(std::mem::replace(power, *power * -x * x / f64::from(n))));
+    let terms = powers.zip((1..).step_by(2)).map(|(power, odd)| power / f64::from(odd));
+    terms.sum::<f64>() * std::f64::consts::FRAC_2_SQRT_PI
 }
 
 /// The indices into x, the weights and y of each product of a convolution.

@@ -5,12 +5,14 @@ pub mod net;
 pub mod oracle;
 pub mod workspace;
 
-use deepframe_runtime::model::{Card, FORMAT, Level, Reference, Units};
+use deepframe_runtime::model::{Card, FORMAT, Reference, Units};
+use deepframe_runtime::sample::langevin::Settings;
 use deepframe_runtime::sample::noise::Stream;
 use deepframe_runtime::{Model, Options, Sampler};
 use deepframe_trainer::graph::Onnx;
 use deepframe_trainer::session::{Device, DeviceChoice, Program};
 use ndarray::ArrayD;
+use tract_onnx::pb::ModelProto;
 
 /// Seeded random numbers, drawn one after another.
 pub struct Random {
@@ -43,7 +45,7 @@ impl Random {
     }
 }
 
-pub fn card(channels: usize, levels: Vec<Level>) -> Card {
+pub fn card(channels: usize, levels: Vec<Settings>) -> Card {
     Card {
         format: FORMAT,
         family: "test".into(),
@@ -51,14 +53,14 @@ pub fn card(channels: usize, levels: Vec<Level>) -> Card {
         reference: Reference::Gaussian,
         channels: (0..channels).map(|channel| format!("c{channel}")).collect(),
         units: Units::identity(channels),
-        levels,
+        levels: levels.into_iter().map(Into::into).collect(),
         training: None,
     }
 }
 
 /// A chain of one small step, for tests that need only σ.
-pub fn level(sigma: f32) -> Level {
-    Level { sigma, step_size: sigma / 2.0, steps: 1, start: 1.0 }
+pub fn level(sigma: f32) -> Settings {
+    Settings { sigma, step_size: sigma / 2.0, steps: 1, start: 1.0 }
 }
 
 pub fn sampler(file: &[u8], options: Options) -> Sampler {
@@ -78,4 +80,26 @@ pub fn relative_error(actual: &ArrayD<f32>, expected: &ArrayD<f32>) -> f32 {
 pub fn largest(values: &ArrayD<f32>) -> f32 {
     assert!(values.iter().all(|value| value.is_finite()));
     values.fold(0.0, |most, value| most.max(value.abs()))
+}
+
+/// Changes one node's type, operands or attributes.
+pub fn damage(model: &mut ModelProto, random: &mut Random) {
+    let nodes = &mut model.graph.as_mut().unwrap().node;
+    let [index, other] = [(); 2].map(|()| random.between(0.0, nodes.len() as f32) as usize);
+    let (other, node) = (nodes[other].clone(), &mut nodes[index]);
+    let value = random.pick(&[-1, 0, 3, 200]);
+    match (random.pick(&[0, 1, 2, 3]), node.input.first_mut(), other.input.first()) {
+        (0, ..) => node.op_type = other.op_type,
+        (1, Some(input), Some(other)) => input.clone_from(other),
+        (2, Some(_), _) => drop(node.input.pop()),
+        _ => {
+            for attribute in &mut node.attribute {
+                attribute.i = value;
+                attribute.ints.fill(value);
+                let words =
+                    attribute.t.iter_mut().flat_map(|tensor| tensor.raw_data.as_chunks_mut().0);
+                words.for_each(|word| *word = value.to_le_bytes());
+            }
+        }
+    }
 }

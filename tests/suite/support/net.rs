@@ -1,6 +1,6 @@
 //! Small networks of any depth and kind, written against the trainer's public graph.
 
-use deepframe_runtime::model::Level;
+use deepframe_runtime::sample::langevin::Settings;
 use deepframe_trainer::export::model_file;
 use deepframe_trainer::graph::{Convolution, Dim, Value};
 use deepframe_trainer::network::{Network, Parameter, Start};
@@ -50,7 +50,7 @@ impl Net {
         self.parameters().iter().map(draw).collect()
     }
 
-    pub fn export(&self, weights: &[ArrayD<f32>], level: Level) -> Vec<u8> {
+    pub fn export(&self, weights: &[ArrayD<f32>], level: Settings) -> Vec<u8> {
         model_file(self, &[weights.to_vec()], &card(self.channels, vec![level])).unwrap()
     }
 }

@@ -11,6 +11,10 @@ pub fn shipped(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../models").join(name)
 }
 
+pub fn exported_by_pytorch(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("pytorch/files").join(name)
+}
+
 /// Holds `photo.png`, a small colour photo, and the trained models `bricks.onnx` and `gravel.onnx`.
 pub struct Workspace(TempDir);
 

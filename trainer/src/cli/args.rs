@@ -16,6 +16,8 @@ use crate::session::DeviceChoice;
 pub(super) enum Command {
     /// Learn a texture from one photo
     Fit(Fit),
+    /// Make a model of a network x -> f that was exported from PyTorch
+    Import(Import),
     /// Write a model again with half-precision weights
     Export(Export),
 }
@@ -66,6 +68,24 @@ pub(super) enum Family {
 pub(super) enum Rule {
     /// A few Langevin steps from noise, as the runtime will take them
     ShortRun,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Import {
+    /// An ONNX network that gives one score f for each input
+    pub network: PathBuf,
+    /// The model file
+    #[arg(short, long, default_value = "model.onnx")]
+    pub output: PathBuf,
+    /// σ in the energy ‖x‖²/2σ² − f(x)
+    #[arg(long, value_name = "S", default_value_t = 1.0, value_parser = positive)]
+    pub sigma: f32,
+    /// The Langevin steps that the model will take
+    #[arg(long, value_name = "N")]
+    pub steps: Option<u32>,
+    /// δ in x ← x − (δ²/2) ∇E + δz
+    #[arg(long, value_name = "D", value_parser = positive)]
+    pub step_size: Option<f32>,
 }
 
 #[derive(Debug, clap::Args)]

@@ -4,20 +4,42 @@ mod args;
 mod fit;
 mod progress;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::OutputFile;
-use deepframe_runtime::model::read_file;
+use deepframe_runtime::model::{Level, read_file};
 
+use crate::graph::ForeignGraph;
+use crate::network::Imported;
 use args::Command;
 
 /// Runs the `trainer` command on the process's arguments.
 pub fn main() -> ExitCode {
     deepframe_runtime::cli::run(|command: Command| match command {
         Command::Fit(args) => fit::fit(&args),
+        Command::Import(args) => import(&args),
         Command::Export(args) => export(&args),
     })
+}
+
+fn import(args: &args::Import) -> Result<()> {
+    let args::Import { sigma, steps, step_size, .. } = *args;
+    let level = Level { sigma, step_size, steps, start: sigma };
+    level.check().map_err(anyhow::Error::msg)?;
+    let graph = ForeignGraph::load(&args.network)?;
+    let inputs: Vec<&Path> = graph.files().iter().map(PathBuf::as_path).collect();
+    let output = OutputFile::reserve(&args.output, &inputs)?;
+    let network = Imported::new(&graph, level)?;
+    output.write(&crate::export::model_file(&network, &[Vec::new()], &network.card())?)?;
+    if steps.is_none() || step_size.is_none() {
+        notice(
+            "note: to sample this model, give --steps and --step-size here or to `runtime synthesize`",
+        );
+    }
+    Ok(())
 }
 
 fn export(args: &args::Export) -> Result<()> {

@@ -6,7 +6,7 @@
 use tract_onnx::pb::tensor_proto::DataType;
 
 use super::onnx::{Writer, float, int, ints, signed};
-use super::{Convolution, Dim, Graph, Node, Onnx, Op, Padding, Value};
+use super::{Convolution, Dim, Graph, Node, Onnx, Op, Padding, Value, Window};
 use crate::{Error, Result};
 
 const END: i64 = i64::MAX;
@@ -52,8 +52,23 @@ impl Writer {
                 self.floats(name, values.shape(), values.iter().copied())
             }
             Op::Pick => self.op("Gather", operands, vec![]),
-            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt | Op::Tanh | Op::MatMul => {
-                self.op(&node.op.name(), operands, vec![])
+            Op::Add
+            | Op::Sub
+            | Op::Mul
+            | Op::Div
+            | Op::Sqrt
+            | Op::Tanh
+            | Op::Exp
+            | Op::Erf
+            | Op::Sigmoid
+            | Op::MatMul => self.op(&node.op.name(), operands, vec![]),
+            // As max(x, 0) + softplus(−|x|), since eˣ overflows in an engine that takes it plainly.
+            Op::Softplus => {
+                let tail = ["Abs", "Neg", "Softplus"]
+                    .into_iter()
+                    .fold(operands[0].into(), |x: String, op| self.op(op, &[&x], vec![]));
+                let ramp = self.op("Relu", operands, vec![]);
+                self.op("Add", &[&ramp, &tail], vec![])
             }
             Op::LeakyRelu(0.0) => self.op("Relu", operands, vec![]),
             Op::LeakyRelu(leak) => self.op("LeakyRelu", operands, vec![float("alpha", *leak)]),
@@ -74,7 +89,15 @@ impl Writer {
                 let shape = self.op("Shape", &[operands[1]], vec![]);
                 self.op("Expand", &[operands[0], &shape], vec![])
             }
-            Op::Transpose => self.op("Transpose", operands, vec![ints("perm", &[1, 0])]),
+            Op::Permute(order) => self.op("Transpose", operands, vec![ints("perm", order)]),
+            Op::Reshape(shape) => self.reshape(operands[0], shape),
+            Op::Window(window) => {
+                let [start, end, axis, step] =
+                    [window.start, window.end(), window.axis, window.step]
+                        .map(|n| self.integers(&[n as i64]));
+                self.op("Slice", &[operands[0], &start, &end, &axis, &step], vec![])
+            }
+            Op::Scatter(window, length) => self.scatter(operands[0], *window, *length, &node.shape),
             Op::Conv(conv) => {
                 let (x, pad) = self.padded(operands[0], conv.padding);
                 let attributes = vec![ints("strides", &[conv.stride; 2]), ints("pads", &[pad; 4])];
@@ -87,6 +110,38 @@ impl Writer {
                 self.weight_gradient(*conv, operands[0], operands[1], &node.shape)
             }
         }
+    }
+
+    /// In ONNX, a length of 0 copies the operand's.
+    fn reshape(&mut self, x: &str, shape: &[Dim]) -> String {
+        let lengths: Vec<usize> = shape.iter().map(|dim| dim.fixed().unwrap_or(0)).collect();
+        let lengths = self.integers(&signed(&lengths));
+        self.op("Reshape", &[x, &lengths], vec![])
+    }
+
+    /// The gaps are zeros padded onto a new axis, which is then merged with the old.
+    fn scatter(&mut self, x: &str, window: Window, length: usize, shape: &[Dim]) -> String {
+        let (Window { axis, start, step, count }, mut x) = (window, x.to_string());
+        if step > 1 {
+            let new_axis = self.integers(&[axis as i64 + 1]);
+            x = self.op("Unsqueeze", &[&x, &new_axis], vec![]);
+            x = self.pad(&x, shape.len() + 1, axis + 1, [0, step - 1]);
+            let mut merged = shape.to_vec();
+            merged[axis] = (count * step).into();
+            x = self.reshape(&x, &merged);
+            x = self.slice(&x, axis as i64, 0, (window.end() - start) as i64);
+        }
+        self.pad(&x, shape.len(), axis, [start, length - window.end()])
+    }
+
+    fn pad(&mut self, x: &str, rank: usize, axis: usize, [before, after]: [usize; 2]) -> String {
+        if before + after == 0 {
+            return x.into();
+        }
+        let mut pads = vec![0; 2 * rank];
+        (pads[axis], pads[rank + axis]) = (before, after);
+        let pads = self.integers(&signed(&pads));
+        self.op("Pad", &[x, &pads], vec![])
     }
 
     /// The transposed convolution is made long enough for any side, and then cut to the input's.

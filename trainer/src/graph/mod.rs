@@ -14,6 +14,7 @@
 //! # Ok::<(), deepframe_trainer::Error>(())
 //! ```
 
+mod import;
 mod lower;
 mod onnx;
 mod op;
@@ -26,8 +27,9 @@ use std::cell::{OnceCell, RefCell};
 
 use ndarray::ArrayD;
 
+pub use import::ForeignGraph;
 pub use onnx::Onnx;
-pub use op::{Convolution, Op, Padding};
+pub use op::{Convolution, Op, Padding, Window};
 pub use shape::Dim;
 pub use value::Value;
 

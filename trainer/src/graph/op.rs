@@ -30,6 +30,26 @@ pub struct Convolution {
     pub padding: Padding,
 }
 
+/// Evenly spaced positions along one axis of fixed length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// The axis.
+    pub axis: usize,
+    /// The first position.
+    pub start: usize,
+    /// The distance from each to the next.
+    pub step: usize,
+    /// The number of positions.
+    pub count: usize,
+}
+
+impl Window {
+    /// One past the last position.
+    pub fn end(self) -> usize {
+        self.start + (self.count - 1) * self.step + 1
+    }
+}
+
 /// An operation. Where an operand is called `like`, only its shape is used.
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -68,6 +88,14 @@ pub enum Op {
     Sqrt,
     /// `(x)`.
     Tanh,
+    /// `(x)`.
+    Exp,
+    /// `(x)`.
+    Erf,
+    /// `(x)`.
+    Sigmoid,
+    /// `(x)`: ln(1 + eˣ).
+    Softplus,
     /// `(x)`: x above zero, and this leak times x below.
     LeakyRelu(f32),
     /// `(x)`: 1 above zero, and this leak elsewhere.
@@ -80,8 +108,14 @@ pub enum Op {
     Expand,
     /// `(a, b)`: the product of two matrices.
     MatMul,
-    /// `(matrix)`.
-    Transpose,
+    /// `(x)`: the result's axis i is the operand's axis `order[i]`.
+    Permute(Vec<usize>),
+    /// `(x)`: the same values in this shape. Free axes stay where they are.
+    Reshape(Vec<Dim>),
+    /// `(x)`: the values in a window.
+    Window(Window),
+    /// `(x)`: places x in a window of an axis of this length, among zeros.
+    Scatter(Window, usize),
     /// `(x, weights)`, or with a `bias` of one value for each filter.
     Conv(Convolution),
     /// `(dy, weights, like x)`: a convolution's gradient for its input.

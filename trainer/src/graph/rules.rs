@@ -1,5 +1,7 @@
 //! Each primitive's gradient rule, written in the same primitives.
 
+use std::f32::consts::FRAC_2_SQRT_PI;
+
 use super::{Convolution, Op, Value};
 
 /// Carries `dy`, the gradient for `y`, back to the operand at `position`. `None` is zero.
@@ -13,6 +15,10 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
         }
         Op::Sqrt => Some(dy * 0.5 / y),
         Op::Tanh => Some(dy * (1.0 - y * y)),
+        Op::Exp => Some(dy * y),
+        Op::Erf => Some(dy * (x * x * -1.0).exp() * FRAC_2_SQRT_PI),
+        Op::Sigmoid => Some(dy * y * (1.0 - y)),
+        Op::Softplus => Some(dy * x.sigmoid()),
         // The slope is read off the output, so that a forward pass need keep only that.
         Op::LeakyRelu(leak) => Some(dy * y.apply(Op::LeakySlope(*leak), &[])),
         Op::Sum(axes) => {
@@ -23,7 +29,14 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
         Op::Expand => (position == 0).then(|| unbroadcast(dy, x)),
         Op::MatMul if position == 0 => Some(dy.matmul(operands[1].transpose())),
         Op::MatMul => Some(operands[0].transpose().matmul(dy)),
-        Op::Transpose => Some(dy.transpose()),
+        Op::Permute(order) => {
+            let mut inverse: Vec<usize> = (0..order.len()).collect();
+            inverse.sort_by_key(|&axis| order[axis]);
+            Some(dy.permute(inverse))
+        }
+        Op::Reshape(_) => Some(dy.reshape(x.shape())),
+        Op::Window(window) => Some(dy.scatter(*window, x.shape().get(window.axis)?.fixed()?)),
+        Op::Scatter(window, _) => Some(dy.window(*window)),
         Op::Conv(conv) => Some(match position {
             0 => input_gradient(*conv, dy, operands[1], x),
             1 => weight_gradient(*conv, operands[0], dy, x),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Convolution, Node, Op, Padding};
+use super::{Convolution, Node, Op, Padding, Window};
 
 /// The length of an axis.
 #[derive(Clone, PartialEq, Eq)]
@@ -69,7 +69,17 @@ pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
             fit(broadcast(a, b), "shapes that broadcast")
         }
         (Op::LeakyRelu(leak), _) if *leak < 0.0 => Err(format!("the leak {leak} is negative")),
-        (Op::Sqrt | Op::Tanh | Op::LeakyRelu(_) | Op::LeakySlope(_), [x]) => Ok(x.to_vec()),
+        (
+            Op::Sqrt
+            | Op::Tanh
+            | Op::Exp
+            | Op::Erf
+            | Op::Sigmoid
+            | Op::Softplus
+            | Op::LeakyRelu(_)
+            | Op::LeakySlope(_),
+            [x],
+        ) => Ok(x.to_vec()),
         (Op::Sum(axes), [x]) => {
             let kept = (0..x.len()).filter(|axis| !axes.contains(axis)).map(|axis| x[axis].clone());
             fit(are_axes(axes, x.len()).then(|| kept.collect()), &format!("the axes {axes:?}"))
@@ -89,7 +99,34 @@ pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
         (Op::MatMul, [[rows, inner], [other, columns]]) => {
             fit((inner == other).then(|| vec![rows.clone(), columns.clone()]), "[M, K] and [K, N]")
         }
-        (Op::Transpose, [[rows, columns]]) => Ok(vec![columns.clone(), rows.clone()]),
+        (Op::Permute(order), [x]) => {
+            let is_order = order.len() == x.len() && (0..x.len()).all(|axis| order.contains(&axis));
+            fit(
+                is_order.then(|| order.iter().map(|&axis| x[axis].clone()).collect()),
+                &format!("the axes {order:?}"),
+            )
+        }
+        (Op::Reshape(shape), [x]) => fit(
+            (segments(x) == segments(shape)).then(|| shape.clone()),
+            &format!("the values and free axes of {shape:?}"),
+        ),
+        (Op::Window(window), [x]) => {
+            let length =
+                x.get(window.axis).and_then(Dim::fixed).filter(|&length| holds(length, *window));
+            fit(
+                length.map(|_| resized(x, window.axis, window.count)),
+                &format!("room for {window:?}"),
+            )
+        }
+        (Op::Scatter(window, length), [x]) => {
+            let fits = x.get(window.axis) == Some(&window.count.into())
+                && holds(*length, *window)
+                && (window.step == 1 || x[window.axis..].iter().all(|dim| dim.fixed().is_some()));
+            fit(
+                fits.then(|| resized(x, window.axis, *length)),
+                &format!("values for {window:?} of {length}"),
+            )
+        }
         (Op::Conv(conv), [x, weights, bias @ ..]) => {
             let shape =
                 convolved(*conv, x, weights).filter(|y| bias.iter().all(|bias| **bias == y[1..2]));
@@ -116,6 +153,26 @@ pub(super) fn broadcast(a: &[Dim], b: &[Dim]) -> Option<Vec<Dim>> {
         _ => (a == b).then(|| a.clone()),
     };
     (a.len() == b.len()).then(|| a.iter().zip(b).map(axis).collect())?
+}
+
+/// Each free axis with its place, and the number of values before it; then those after the last.
+fn segments(shape: &[Dim]) -> (Vec<(usize, &Dim, usize)>, usize) {
+    let (mut free, mut values) = (Vec::new(), 1_usize);
+    for (axis, dim) in shape.iter().enumerate() {
+        match dim.fixed() {
+            Some(length) => values = values.saturating_mul(length),
+            None => free.push((axis, dim, std::mem::replace(&mut values, 1))),
+        }
+    }
+    (free, values)
+}
+
+fn holds(length: usize, window: Window) -> bool {
+    window.count > 0 && window.step > 0 && window.end() <= length
+}
+
+fn resized(shape: &[Dim], axis: usize, length: usize) -> Vec<Dim> {
+    [&shape[..axis], &[length.into()], &shape[axis + 1..]].concat()
 }
 
 fn are_axes(axes: &[usize], rank: usize) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use super::shape::broadcast;
-use super::{Convolution, Dim, Graph, Op};
+use super::{Convolution, Dim, Graph, Op, Window};
 
 /// The result of one node of a [`Graph`].
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,26 @@ impl<'g> Value<'g> {
     /// The hyperbolic tangent.
     pub fn tanh(self) -> Self {
         self.apply(Op::Tanh, &[])
+    }
+
+    /// eˣ.
+    pub fn exp(self) -> Self {
+        self.apply(Op::Exp, &[])
+    }
+
+    /// The error function.
+    pub fn erf(self) -> Self {
+        self.apply(Op::Erf, &[])
+    }
+
+    /// 1 / (1 + e⁻ˣ).
+    pub fn sigmoid(self) -> Self {
+        self.apply(Op::Sigmoid, &[])
+    }
+
+    /// ln(1 + eˣ).
+    pub fn softplus(self) -> Self {
+        self.apply(Op::Softplus, &[])
     }
 
     /// x above zero, and `leak`·x below. A leak of 0 is the ReLU.
@@ -76,7 +96,27 @@ impl<'g> Value<'g> {
 
     /// The transpose of a matrix.
     pub fn transpose(self) -> Self {
-        self.apply(Op::Transpose, &[])
+        self.permute(vec![1, 0])
+    }
+
+    /// The result's axis i is this value's axis `order[i]`.
+    pub fn permute(self, order: Vec<usize>) -> Self {
+        self.apply(Op::Permute(order), &[])
+    }
+
+    /// The same values in another shape. Free axes must stay where they are.
+    pub fn reshape(self, shape: Vec<Dim>) -> Self {
+        if self.shape() == shape { self } else { self.apply(Op::Reshape(shape), &[]) }
+    }
+
+    /// The values in a window.
+    pub fn window(self, window: Window) -> Self {
+        self.apply(Op::Window(window), &[])
+    }
+
+    /// Places these values in a window of an axis of `length`, among zeros.
+    pub fn scatter(self, window: Window, length: usize) -> Self {
+        self.apply(Op::Scatter(window, length), &[])
     }
 
     /// Correlates `[N, C, H, W]` with `weights` `[F, C, h, w]`, and adds any `bias` `[F]`.

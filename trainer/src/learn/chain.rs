@@ -1,6 +1,6 @@
 //! Langevin chains in ONNX Runtime: the same process, on the same noise, as the runtime's.
 
-use deepframe_runtime::model::Level;
+use deepframe_runtime::sample::langevin::Settings;
 use deepframe_runtime::sample::noise::Noise;
 use ndarray::ArrayD;
 
@@ -10,7 +10,7 @@ use crate::session::{Buffer, Program};
 use crate::{Error, Result};
 
 /// One step: `(x, mean, noise, last_gradient, weights…)` to `(next, gradient, cosine)`.
-pub fn step_graph(network: &impl Network, level: Level) -> Result<Onnx> {
+pub fn step_graph(network: &impl Network, level: Settings) -> Result<Onnx> {
     let graph = Graph::default();
     let [x, mean, noise, last] = ["x", "mean", "noise", "last_gradient"]
         .map(|name| graph.input(name, network.state_shape()));
@@ -41,7 +41,7 @@ impl ChainRunner {
         &mut self,
         weights: &[Buffer],
         mean: ArrayD<f32>,
-        level: Level,
+        level: Settings,
         noise: Noise,
     ) -> Result<ChainEnd> {
         let blank = ArrayD::zeros(mean.shape());

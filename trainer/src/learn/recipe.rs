@@ -1,6 +1,6 @@
 //! The settings of a texture fit.
 
-use deepframe_runtime::model::Level;
+use deepframe_runtime::sample::langevin::Settings;
 
 /// The settings of a texture fit. The defaults are meant never to need tuning.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +12,7 @@ pub struct Recipe {
     /// Adam's peak learning rate.
     pub learning_rate: f32,
     /// Each level's chain. Level 0 has no coarser sample to keep, and starts at unit noise.
-    pub(super) chain: Level,
+    pub(super) chain: Settings,
     /// The side of each chain's canvas.
     pub(super) chain_side: usize,
     /// The side of each crop of the photo. A crop costs one pass to a chain's ten, so it is larger.
@@ -28,7 +28,12 @@ impl Default for Recipe {
             updates: 3000,
             learning_rate: 2e-3,
             // Each step goes δ²/2σ² = 0.3 of the way to the auto-encoder's output.
-            chain: Level { sigma: 1500_f32.sqrt().recip(), step_size: 0.02, steps: 10, start: 0.5 },
+            chain: Settings {
+                sigma: 1500_f32.sqrt().recip(),
+                step_size: 0.02,
+                steps: 10,
+                start: 0.5,
+            },
             chain_side: 64,
             crop_side: 96,
             data_noise: 0.04,
@@ -38,9 +43,11 @@ impl Default for Recipe {
 
 impl Recipe {
     /// The chain of each of `count` levels.
-    pub fn levels(&self, count: usize) -> Vec<Level> {
+    pub fn levels(&self, count: usize) -> Vec<Settings> {
         (0..count)
-            .map(|level| if level == 0 { Level { start: 1.0, ..self.chain } } else { self.chain })
+            .map(
+                |level| if level == 0 { Settings { start: 1.0, ..self.chain } } else { self.chain },
+            )
             .collect()
     }
 

@@ -1,6 +1,7 @@
 //! The training loop: a short-run texture model, one level after another.
 
-use deepframe_runtime::model::{Card, FORMAT, Level, Reference, Training};
+use deepframe_runtime::model::{Card, FORMAT, Reference, Training};
+use deepframe_runtime::sample::langevin::Settings;
 use deepframe_runtime::sample::noise::{Noise, Stream};
 use ndarray::{ArrayD, Axis, Slice};
 use rayon::prelude::*;
@@ -12,7 +13,7 @@ use super::pool::reference_means;
 use super::{Recipe, guard};
 use crate::data::Exemplar;
 use crate::graph::Onnx;
-use crate::network::{Network, Texture};
+use crate::network::{Network, Texture, channel_names};
 use crate::session::{Buffer, Device, Program};
 use crate::{Error, Result, export};
 
@@ -52,7 +53,7 @@ pub struct TextureFit<'a> {
     exemplar: &'a Exemplar,
     network: Texture,
     recipe: Recipe,
-    levels: Vec<Level>,
+    levels: Vec<Settings>,
     graphs: [Onnx; 3],
 }
 
@@ -191,16 +192,14 @@ impl<'a> TextureFit<'a> {
     }
 
     fn card(&self, device: &Device) -> Card {
-        let channels: &[&str] =
-            if self.network.channels == 1 { &["grey"] } else { &["red", "green", "blue"] };
         Card {
             format: FORMAT,
             family: "texture".into(),
             rule: "short-run".into(),
             reference: Reference::Gaussian,
-            channels: channels.iter().map(|&name| name.into()).collect(),
+            channels: channel_names(self.network.channels),
             units: self.exemplar.units().clone(),
-            levels: self.levels.clone(),
+            levels: self.levels.iter().map(|&level| level.into()).collect(),
             training: Some(Training {
                 version: env!("CARGO_PKG_VERSION").into(),
                 seed: self.recipe.seed,

@@ -1,10 +1,12 @@
 //! Model families. Each writes only its forward pass.
 
+mod imported;
 mod texture;
 
 use deepframe_runtime::sample::noise::Stream;
 use ndarray::ArrayD;
 
+pub use imported::Imported;
 pub use texture::Texture;
 
 use crate::graph::{Dim, Graph, Value};
@@ -64,6 +66,15 @@ impl Parameter {
 
     pub(crate) fn named(&self, role: &str) -> String {
         format!("{role}.{}", self.name)
+    }
+}
+
+/// The names of an image's channels.
+pub(crate) fn channel_names(channels: usize) -> Vec<String> {
+    match channels {
+        1 => vec!["grey".into()],
+        3 => ["red", "green", "blue"].map(String::from).into(),
+        _ => (1..=channels).map(|channel| format!("channel{channel}")).collect(),
     }
 }
 

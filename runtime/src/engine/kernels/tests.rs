@@ -59,7 +59,7 @@ fn check(case: u64, lanes: usize, run: impl Fn(Application)) {
     let mut sides = [pick(6, &[5, 6, 9, 23]), pick(7, &[5, 8, 13, 150])];
     let suits_winograd = case.is_multiple_of(3);
     if suits_winograd {
-        (channels, filters) = (if stride == 1 { 32 } else { pick(0, &[16, 32]) }, 32);
+        (channels, filters) = (if stride == 2 { pick(0, &[16, 32]) } else { 32 }, 32);
         (kernel, pad) = ([2 * stride; 2], if periodic { stride - 1 } else { pad });
         sides = sides.map(|side| side.max(2 * stride));
     } else if periodic && is_gradient {
