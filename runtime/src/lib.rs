@@ -32,6 +32,7 @@ pub use engine::{InstructionSet, Kernels, Options, Precision};
 pub use error::{Error, Result};
 pub use model::Model;
 pub use sample::hopfield::{Score, Status};
-pub use sampler::{Recalled, Sampler, Synthesis};
+pub use sample::{Diagnostics, Method};
+pub use sampler::{Recalled, Sampler, Samples, Synthesis};
 pub use size::Size;
 pub use {half, ndarray};

@@ -3,18 +3,20 @@
 use std::time::{Duration, Instant};
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
+use rayon::prelude::*;
 
 use crate::element::zeros;
-use crate::engine::Engine;
+use crate::engine::{Engine, LevelEnergy};
 use crate::model::{Card, Domain, Level};
 use crate::sample::hopfield::{AutoEncoder, Descent};
-use crate::sample::langevin::{Chains, Settings};
 use crate::sample::noise::Noise;
-use crate::sample::{Energy, pyramid};
+use crate::sample::{Diagnostics, Energy, Method, Process, Settings, langevin, mala, pyramid};
 use crate::{Element, Error, Model, Options, Result, Score, Size};
 
 /// The most numbers that one request may make: a colour image of the largest size.
 const MAX_VALUES: usize = 3 * Size::MAX_SIDE * Size::MAX_SIDE;
+/// A Langevin model's own steps may be too few for MALA to tune its step size in.
+const LEAST_MALA_STEPS: u32 = 200;
 
 /// What to sample. The default is one sample of seed 0 with the model's own settings.
 #[derive(Clone, Copy, Debug)]
@@ -29,14 +31,33 @@ pub struct Synthesis {
     pub first_chain: u64,
     /// Steps at each level, in place of the model's.
     pub steps: Option<u32>,
-    /// The step size δ, in place of the model's.
+    /// The step size δ, in place of the model's. MALA tunes it from there.
     pub step_size: Option<f32>,
+    /// The sampler, in place of the model's.
+    pub method: Option<Method>,
 }
 
 impl Default for Synthesis {
     fn default() -> Self {
-        Self { size: None, count: 1, seed: 0, first_chain: 0, steps: None, step_size: None }
+        Self {
+            size: None,
+            count: 1,
+            seed: 0,
+            first_chain: 0,
+            steps: None,
+            step_size: None,
+            method: None,
+        }
     }
+}
+
+/// What [`Sampler::sample`] drew.
+#[derive(Clone, Debug)]
+pub struct Samples<T> {
+    /// `[N, H, W, C]` or `[N, D]`.
+    pub data: ArrayD<T>,
+    /// Under MALA, how each level's chains mixed.
+    pub diagnostics: Vec<Diagnostics>,
 }
 
 /// What [`Sampler::recall`] reached.
@@ -74,23 +95,38 @@ impl Sampler {
 
     /// Draws fresh samples, `[N, H, W, C]` or `[N, D]`. Images are not clipped to 0..1.
     pub fn synthesize<T: Element>(&self, request: &Synthesis) -> Result<ArrayD<T>> {
+        Ok(self.sample(request)?.data)
+    }
+
+    /// As [`synthesize`](Self::synthesize), with MALA's diagnostics.
+    pub fn sample<T: Element>(&self, request: &Synthesis) -> Result<Samples<T>> {
         let (shape, canvas) = self.shapes(request)?;
-        let levels = self.settings(request)?;
+        let method = request.method.unwrap_or(self.card.sampler);
+        let levels = self.settings(request, method)?;
+        let mut diagnostics = Vec::new();
         let mut states = self.engine.install(|| {
             pyramid::coarse_to_fine(&canvas, levels.len(), |level, mean| {
                 let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
-                Chains::start(mean, levels[level], noise)?.finish(&self.engine.level(level))
+                let (energy, process) = (self.engine.level(level), self.process(levels[level]));
+                if method == Method::Langevin {
+                    return langevin::Chains::start(mean, process, noise)?.finish(&energy);
+                }
+                let (states, mixing) =
+                    mala::Chains::start(&energy, mean, process, noise)?.finish()?;
+                diagnostics.push(mixing);
+                Ok(states)
             })
         })?;
         states.slice_each_axis_inplace(|axis| Slice::from(..shape[axis.axis.0]));
-        self.card.units.decode(states.view())
+        Ok(Samples { data: self.card.units.decode(states.view())?, diagnostics })
     }
 
     /// The energy and Hopfield residual of each input, at the finest level.
     ///
     /// With several levels, the reference mean is the input itself, halved and doubled.
     pub fn score<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<Vec<Score>> {
-        self.each_input(&mut self.encode(data)?, |encoder, x| encoder.score(x))
+        let (states, energy) = (self.encode(data)?, self.engine.level(self.card.levels.len() - 1));
+        self.engine.install(|| self.auto_encoder(&energy, &self.mean_of(&states)?).scores(&states))
     }
 
     /// Descends from each input to a local minimum of the energy that [`score`](Self::score)
@@ -101,7 +137,16 @@ impl Sampler {
         step_limit: u32,
     ) -> Result<Recalled<T>> {
         let mut states = self.encode(data)?;
-        let descents = self.each_input(&mut states, |encoder, x| encoder.descend(x, step_limit))?;
+        let energy = self.engine.level(self.card.levels.len() - 1);
+        let inputs: Vec<_> = states.axis_chunks_iter_mut(Axis(0), 1).collect();
+        let descents = inputs.into_par_iter().map(|mut input| {
+            let mut x = input.to_owned();
+            let descent =
+                self.auto_encoder(&energy, &self.mean_of(&x)?).descend(&mut x, step_limit)?;
+            input.assign(&x);
+            Ok(descent)
+        });
+        let descents = self.engine.install(|| descents.collect::<Result<_>>())?;
         Ok(Recalled { data: self.card.units.decode(states.view())?, descents })
     }
 
@@ -122,7 +167,8 @@ impl Sampler {
             Settings { sigma, step_size: step_size.unwrap_or(sigma / 100.0), steps: 0, start };
         self.engine.install(|| {
             let energy = self.engine.level(level);
-            let mut chains = Chains::start(zeros(&canvas)?, settings, noise)?;
+            let mut chains =
+                langevin::Chains::start(zeros(&canvas)?, self.process(settings), noise)?;
             chains.step(&energy)?;
             let (began, mut times) = (Instant::now(), Vec::new());
             while times.len() < steps || began.elapsed() < duration {
@@ -173,13 +219,22 @@ impl Sampler {
         Ok((shape, canvas))
     }
 
-    fn settings(&self, request: &Synthesis) -> Result<Vec<Settings>> {
+    fn settings(&self, request: &Synthesis, method: Method) -> Result<Vec<Settings>> {
+        let least = if (self.card.sampler, method) == (Method::Langevin, Method::Mala) {
+            LEAST_MALA_STEPS
+        } else {
+            0
+        };
         let overridden = |own: &Level| Level {
-            steps: request.steps.or(own.steps),
+            steps: request.steps.or(own.steps.map(|steps| steps.max(least))),
             step_size: request.step_size.or(own.step_size),
             ..*own
         };
-        self.card.levels.iter().map(|own| overridden(own).try_into()).collect()
+        self.card.levels.iter().map(|own| Settings::new(overridden(own), method)).collect()
+    }
+
+    fn process(&self, settings: Settings) -> Process<'_> {
+        Process { settings, bounds: self.card.bounds.as_ref(), jumps: self.card.jumps.as_ref() }
     }
 
     fn encode<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<ArrayD<f32>> {
@@ -212,24 +267,21 @@ impl Sampler {
         self.card.units.encode(data)
     }
 
-    fn each_input<R: Send>(
-        &self,
-        states: &mut ArrayD<f32>,
-        visit: impl Fn(&AutoEncoder<'_, crate::engine::LevelEnergy<'_>>, &mut ArrayD<f32>) -> Result<R>
-        + Sync,
-    ) -> Result<Vec<R>> {
-        let level = self.card.levels.len() - 1;
-        let sigma = self.card.levels[level].sigma;
-        self.engine.install(|| {
-            let energy = self.engine.level(level);
-            let results = states.axis_chunks_iter_mut(Axis(0), 1).map(|mut state| {
-                let mut x = state.to_owned();
-                let mean = if level == 0 { zeros(x.shape()) } else { pyramid::implied_mean(&x) }?;
-                let result = visit(&AutoEncoder { energy: &energy, mean: &mean, sigma }, &mut x)?;
-                state.assign(&x);
-                Ok(result)
-            });
-            results.collect()
-        })
+    /// The finest level's reference mean for given states.
+    fn mean_of(&self, states: &ArrayD<f32>) -> Result<ArrayD<f32>> {
+        if self.card.levels.len() == 1 {
+            zeros(states.shape())
+        } else {
+            pyramid::implied_mean(states)
+        }
+    }
+
+    fn auto_encoder<'a>(
+        &'a self,
+        energy: &'a LevelEnergy<'a>,
+        mean: &'a ArrayD<f32>,
+    ) -> AutoEncoder<'a, LevelEnergy<'a>> {
+        let sigma = self.card.levels[self.card.levels.len() - 1].sigma;
+        AutoEncoder { energy, mean, sigma, bounds: self.card.bounds.as_ref() }
     }
 }

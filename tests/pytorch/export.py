@@ -139,8 +139,11 @@ for seed, (make, shape, free, tried) in enumerate(CASES):
             export(name, net, torch.randn(shape), free, exporter, opset)
     x = ((2 * torch.randn(tried)).round() / 2).double().requires_grad_()
     f = net.double()(x).flatten()
-    (slope,) = torch.autograd.grad(f.sum(), x)
-    values = {key: [round(v, 7) for v in tensor.flatten().tolist()] for key, tensor in {"x": x, "f": f, "slope": slope}.items()}
+    # Normalisation is folded on import, so its own weights have no counterpart.
+    weights = [w for key, w in net.named_parameters() if not key.startswith("norm")]
+    slope, *weight_slopes = torch.autograd.grad(f.sum(), [x, *weights])
+    norms = torch.stack([one.norm() for one in weight_slopes])
+    values = {key: [round(v, 7) for v in tensor.flatten().tolist()] for key, tensor in {"x": x, "f": f, "slope": slope, "weight_slope_norms": norms}.items()}
     answers.append(json.dumps({"name": name, "shape": tried, **values}))
 (FILES / "answers.jsonl").write_text("\n".join(answers) + "\n")
 
@@ -150,3 +153,7 @@ for name, formula in {
     "batch-mean": lambda _, x: (x - x.mean(0, keepdim=True)).sum(1),
 }.items():
     export(f"refused-{name}", Formula(formula), torch.randn(2, 3), (), "script")
+
+torch.manual_seed(0)
+table = nn.Sequential(nn.Linear(2, 12), nn.SiLU(), nn.Linear(12, 12), nn.SiLU(), nn.Linear(12, 1))
+export("table", table, torch.randn(1, 2), (), "dynamo")

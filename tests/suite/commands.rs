@@ -113,12 +113,19 @@ fn export_halves_the_file_and_keeps_the_model() {
 #[test]
 fn output_has_the_size_asked_for_and_says_when_it_will_not_tile() {
     let workspace = Workspace::new();
-    let tiling = workspace.succeed("runtime synthesize gravel.onnx --size 256x160");
-    assert_eq!((tiling.stderr.as_str(), workspace.image("out.png").dimensions()), ("", (256, 160)));
-    assert!(seam(&workspace.image("out.png")) < 1.4);
-    let cut = workspace.succeed("runtime synthesize gravel.onnx --size 250x150");
-    assert_eq!(workspace.image("out.png").dimensions(), (250, 150));
-    assert!(seam(&workspace.image("out.png")) > 1.4);
+    // One short edge can fall on a crack between stones, so the seam is a mean over samples.
+    let mean_seam = |size| {
+        let images = (1..=8).map(|number| workspace.image(&format!("out-{number}.png")));
+        images
+            .inspect(|image| assert_eq!(image.dimensions(), size))
+            .map(|image| seam(&image))
+            .sum::<f32>()
+            / 8.0
+    };
+    let tiling = workspace.succeed("runtime synthesize gravel.onnx --size 256x160 --count 8");
+    assert!(tiling.stderr.is_empty() && mean_seam((256, 160)) < 1.25, "{}", mean_seam((256, 160)));
+    let cut = workspace.succeed("runtime synthesize gravel.onnx --size 250x150 --count 8");
+    assert!(mean_seam((250, 150)) > 1.4);
     assert!(cut.stderr.contains("multiples of 16; 240x144 or 256x160 would"), "{}", cut.stderr);
     for extension in ["png", "JPG", "tif", "bmp", "webp"] {
         workspace

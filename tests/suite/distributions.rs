@@ -1,6 +1,6 @@
 //! The runtime's samples against densities that are known exactly.
 
-use deepframe_runtime::sample::langevin::Settings;
+use deepframe_runtime::sample::Settings;
 use deepframe_runtime::{Options, Synthesis};
 use ndarray::{Array2, ArrayD, Axis, Ix2, arr1, arr2};
 

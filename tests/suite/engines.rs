@@ -8,7 +8,7 @@ use deepframe_runtime::{
 };
 use deepframe_trainer::export::{model_file, with_half_weights};
 use deepframe_trainer::graph::{Convolution, Onnx, Padding};
-use deepframe_trainer::learn::{ChainRunner, Recipe, step_graph};
+use deepframe_trainer::learn::{Ascent, ChainRunner, Family, Rule, step_graph};
 use deepframe_trainer::network::{Network, Texture};
 use deepframe_trainer::session::Buffer;
 use half::f16;
@@ -141,13 +141,18 @@ fn every_level_of_a_trained_model_agrees() {
     }
 }
 
+fn texture_chains(levels: usize) -> Vec<deepframe_runtime::sample::Settings> {
+    let recipe = Family::Texture.recipe(Rule::ShortRun, Ascent::Adam);
+    (0..levels).map(|level| recipe.chain_at(level)).collect()
+}
+
 fn untrained_texture(levels: usize) -> (Texture, Vec<Vec<ArrayD<f32>>>, Vec<u8>) {
-    let network = Texture { channels: 3 };
+    let network = Texture { channels: 3, architecture: Texture::DEFAULT };
     let draw = |level: u64| {
         (0..).zip(network.parameters()).map(|(i, p)| p.draw(Stream::new(level).split(i))).collect()
     };
     let weights: Vec<Vec<_>> = (0..levels as u64).map(draw).collect();
-    let file = model_file(&network, &weights, &card(3, Recipe::default().levels(levels))).unwrap();
+    let file = model_file(&network, &weights, &card(3, texture_chains(levels))).unwrap();
     (network, weights, file)
 }
 
@@ -158,12 +163,18 @@ fn request(width: usize, height: usize) -> Synthesis {
 #[test]
 fn the_trainers_chain_is_the_runtimes() {
     let (network, weights, file) = untrained_texture(3);
-    let levels = Recipe::default().levels(3);
-    let mut runner = ChainRunner(onnx_runtime(&step_graph(&network, levels[0]).unwrap()));
+    let levels = texture_chains(3);
+    let mut runner = ChainRunner(onnx_runtime(&step_graph(&network, levels[0].into()).unwrap()));
     let trainers = coarse_to_fine(&[2, 3, 32, 48], 3, |level, mean| {
         let weights: Vec<Buffer> = weights[level].iter().cloned().map(Buffer::from).collect();
         runner
-            .run(&weights, mean, levels[level], Noise { seed: 9, first_chain: 5, level })?
+            .run(
+                &weights,
+                None,
+                &mean,
+                levels[level].into(),
+                Noise { seed: 9, first_chain: 5, level },
+            )?
             .states
             .to_array()
     });

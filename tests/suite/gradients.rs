@@ -1,11 +1,14 @@
 //! Every gradient rule against f64 finite differences, and its ONNX spelling against both.
 
 use deepframe_trainer::graph::{Convolution, Dim, Graph, Op, Padding, Value, Window};
-use deepframe_trainer::network::{Network, Texture};
+use deepframe_trainer::network::{
+    Activation, Architecture, Frame, FrameObject, Imported, Mlp, Network, Object, Texture,
+};
 use deepframe_trainer::session::Buffer;
 use ndarray::ArrayD;
 
 use crate::support::interpreter::evaluate;
+use crate::support::workspace::exported_by_pytorch;
 use crate::support::{Random, onnx_runtime};
 
 /// The larger error of the rules in f64 and of ONNX Runtime, each over its own tolerance.
@@ -99,6 +102,7 @@ fn sums_and_shapes() {
     check(&[&[2, 3, 5]], |v| v[0].sum([1]));
     check(&[&[2, 3, 5]], |v| v[0].sum([0, 2]).tanh().sum_all());
     check(&[&[2, 3, 5]], |v| v[0].sum([2]).sum([0]));
+    check(&[&[2, 3, 5]], |v| v[0].log_sum_exp(1));
     check(&[&[2, 5]], |v| v[0].unsqueeze(&[0, 2]));
     check(&[&[1, 3, 1], &[2, 3, 5]], |v| v[0].expand(v[1]));
     check(&[&[1, 3, 1], &[2, 3, 5], &[2, 1, 1]], |v| v[0].expand(v[1]) * v[2] + v[2].expand(v[1]));
@@ -113,6 +117,14 @@ fn rearrangements() {
         check(&[&[2, 7, 3]], |v| v[0].window(window));
         check(&[&[2, count, 3]], |v| v[0].scatter(window, 7));
     }
+}
+
+#[test]
+fn table_lookups() {
+    let shapes: [&[usize]; 2] = [&[3, 4], &[2, 3, 2, 5]];
+    check(&shapes, |v| v[0].lookup(v[1] * 3.0 + 2.0) * v[1]);
+    // The tally, which is the gradient for the table.
+    check(&shapes, |v| (v[0].lookup(v[1] * 3.0 + 2.0) * v[1]).tanh().gradients(v)[0]);
 }
 
 #[test]
@@ -147,13 +159,60 @@ fn convolution_gradients_have_gradients_too() {
     }
 }
 
-#[test]
-fn the_texture_network_for_states_and_weights() {
-    let network = Texture { channels: 1 };
+#[track_caller]
+fn check_network(network: &dyn Network, states: &[usize], scale: f32) {
     let parameters = network.parameters();
     let shapes: Vec<&[usize]> =
-        [&[1, 1, 5, 6][..]].into_iter().chain(parameters.iter().map(|p| &p.shape[..])).collect();
-    check(&shapes, |v| network.score(v[0], &v[1..]) * 0.01);
+        [states].into_iter().chain(parameters.iter().map(|p| &p.shape[..])).collect();
+    check(&shapes, |v| network.score(v[0], &v[1..]) * scale);
+}
+
+#[test]
+fn every_family_for_states_and_weights() {
+    check_network(&Texture { channels: 1, architecture: Texture::DEFAULT }, &[1, 1, 5, 6], 0.01);
+    let small = |activation| Architecture { depth: 2, width: 3, activation };
+    check_network(
+        &Object { shape: [2, 7, 6], architecture: small(Activation::Silu) },
+        &[2, 2, 7, 6],
+        1.0,
+    );
+    check_network(&Mlp { columns: 2, architecture: small(Activation::Gelu) }, &[4, 2], 1.0);
+    check_network(&FrameObject::new([1, 4, 5]), &[1, 1, 4, 5], 1.0);
+}
+
+#[test]
+fn frame_is_the_sum_of_its_potentials() {
+    // On a flat image only the intensity filter responds, and the others sit at zero.
+    let photo = Random::new(1).normals(&[1, 24, 24], 1.0);
+    let frame = Frame::new(photo.view().into_dimensionality().unwrap(), &[vec![1.0]]);
+    let knots = Random::new(2).normals(&frame.parameters()[0].shape, 1.0);
+    let graph = Graph::default();
+    let score =
+        frame.score(graph.input("x", [1, 1, 16, 18]), &[graph.constant("knots", knots.clone())]);
+    let mut program = onnx_runtime(&graph.to_onnx("test", &[("score", score)]).unwrap());
+    for brightness in [-1.3, 0.2, 1.9] {
+        let at = |(index, potential): (usize, &deepframe_trainer::network::Potential)| {
+            let ([low, high], response) =
+                (potential.range, if index == 0 { brightness } else { 0.0 });
+            let t = 15.0 * (response - low) / (high - low);
+            potential.knots[t as usize] * (1.0 - t.fract())
+                + potential.knots[t as usize + 1] * t.fract()
+        };
+        let expected: f32 =
+            frame.potentials(std::slice::from_ref(&knots)).iter().enumerate().map(at).sum();
+        let actual =
+            program.run([&ArrayD::from_elem(vec![1, 1, 16, 18], brightness).into()]).unwrap();
+        assert!((actual[0].to_scalar().unwrap() / (16.0 * 18.0) - expected).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn an_imported_network_for_its_weights() {
+    check_network(
+        &Imported::load(&exported_by_pytorch("averaged-free.dynamo.onnx")).unwrap(),
+        &[2, 2, 5, 4],
+        1.0,
+    );
 }
 
 #[test]

@@ -4,10 +4,11 @@ use std::fs;
 
 use deepframe_runtime::model::Level;
 use deepframe_runtime::sample::Energy;
+use deepframe_runtime::sample::noise::Stream;
 use deepframe_runtime::{Kernels, Options, Precision};
-use deepframe_trainer::export::{model_file, with_half_weights};
-use deepframe_trainer::graph::{ForeignGraph, Onnx};
-use deepframe_trainer::network::Imported;
+use deepframe_trainer::export::with_half_weights;
+use deepframe_trainer::graph::{Graph, Onnx};
+use deepframe_trainer::network::{Imported, Network};
 use deepframe_trainer::session::Buffer;
 use ndarray::{ArrayD, Axis};
 use prost::Message;
@@ -20,10 +21,27 @@ use crate::support::{Random, largest, onnx_runtime, relative_error, sampler};
 const SIGMA: f32 = 2.0;
 
 fn import(path: &std::path::Path) -> deepframe_trainer::Result<Vec<u8>> {
-    let graph = ForeignGraph::load(path)?;
-    let network =
-        Imported::new(&graph, Level { sigma: SIGMA, step_size: None, steps: None, start: 1.0 })?;
-    model_file(&network, &[Vec::new()], &network.card())
+    Imported::load(path)?.into_model(Level {
+        sigma: SIGMA,
+        step_size: None,
+        steps: None,
+        start: 1.0,
+    })
+}
+
+/// The norm of the gradient of Σf for each tensor that training would change.
+fn weight_slope_norms(path: &std::path::Path, x: &ArrayD<f32>) -> Vec<f32> {
+    let (network, graph) = (Imported::load(path).unwrap(), Graph::default());
+    let (states, parameters) = (graph.input("x", network.state_shape()), network.parameters());
+    let weights: Vec<_> =
+        parameters.iter().map(|p| graph.input(&p.name, p.shape.clone())).collect();
+    let slopes = network.score(states, &weights).gradients(&weights);
+    let named: Vec<_> =
+        slopes.into_iter().enumerate().map(|(i, slope)| (format!("out{i}"), slope)).collect();
+    let stored = parameters.iter().map(|p| p.draw(Stream::new(0)));
+    let inputs: Vec<Buffer> = [x.clone()].into_iter().chain(stored).map(Buffer::from).collect();
+    let outputs = onnx_runtime(&graph.to_onnx("test", &named).unwrap()).run(&inputs).unwrap();
+    outputs.iter().map(|slope| slope.to_array().unwrap().powi(2).sum().sqrt()).collect()
 }
 
 /// The energy and gradient around a zero mean, by the runtime.
@@ -86,6 +104,14 @@ fn scores_and_gradients_match_pytorch_in_every_engine() {
                 "{} in f16",
                 path.display()
             );
+            let ours = weight_slope_norms(&path, &x);
+            for norm in from_value::<Vec<f32>>(answer["weight_slope_norms"].clone()).unwrap() {
+                assert!(
+                    ours.iter().any(|ours| (ours / norm - 1.0).abs() < 1e-4),
+                    "{}: {norm} is not in {ours:?}",
+                    path.display()
+                );
+            }
             compared += 1;
         }
     }
@@ -118,7 +144,8 @@ fn an_imported_model_samples_once_it_has_a_chain() {
             .contains("give --steps and --step-size")
     );
     workspace.refuse("runtime synthesize model.onnx --steps 5", 1, "both --steps and --step-size");
-    workspace.succeed("runtime synthesize model.onnx --steps 5 --step-size 0.1 --count 7");
+    workspace
+        .succeed("runtime synthesize model.onnx --steps 5 --step-size 0.1 --count 7 -o out.npy");
     assert_eq!(workspace.succeed("runtime score model.onnx out.npy --json").json_lines().len(), 7);
     workspace.succeed("runtime bench model.onnx --count 4");
     workspace.succeed("trainer import dense.script.onnx --steps 5 --step-size 0.1");

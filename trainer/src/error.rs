@@ -30,6 +30,9 @@ pub enum Error {
     /// Training left the finite numbers, or the range of the data.
     #[error("training diverged {0}; a lower --learning-rate may help")]
     Diverged(String),
+    /// A picture or chart could not be made.
+    #[error("cannot draw the report: {0}")]
+    Report(String),
     /// The runtime library refused a model or a file.
     #[error(transparent)]
     Runtime(#[from] deepframe_runtime::Error),

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 ///
 /// The runtime library has accepted what this returns, so its weights are finite.
 pub fn model_file(
-    network: &impl Network,
+    network: &dyn Network,
     weights: &[Vec<ArrayD<f32>>],
     card: &Card,
 ) -> Result<Vec<u8>> {
@@ -41,7 +41,7 @@ pub fn model_file(
         }
     });
     let picked: Vec<Value<'_>> = picked.collect();
-    let [energy, gradient] = energy_and_gradient(network, states, &picked, sigma);
+    let [energy, gradient] = energy_and_gradient(network, states, &picked, sigma, card.reference);
     let onnx = graph.to_onnx(&card.family, &[("energy", energy), ("gradient", gradient)])?;
     let card = serde_json::to_string(card).map_err(|error| Error::Graph(error.to_string()))?;
     checked(&onnx.with_metadata(CARD_KEY, card))

@@ -10,6 +10,7 @@ pub mod export;
 pub mod graph;
 pub mod learn;
 pub mod network;
+pub mod report;
 pub mod session;
 
 pub use error::{Error, Result};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::{Kernels, Options, Precision, Size};
+use crate::{Kernels, Method, Options, Precision, Size};
 
 /// Samples deepframe's energy-based models on any CPU.
 #[derive(Debug, Parser)]
@@ -35,7 +35,7 @@ pub(super) enum Command {
 pub(super) struct Synthesize {
     /// A model made by `trainer fit`
     pub model: PathBuf,
-    /// Where to write; the extension picks the format [default: out.png, or out.npy for rows]
+    /// Where to write; the extension picks the format [default: out.png, or out.csv for rows]
     #[arg(short, long)]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -43,12 +43,18 @@ pub(super) struct Synthesize {
     /// The seed of the noise
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// Langevin steps at each level [default: the model's]
+    /// Steps at each level [default: the model's]
     #[arg(long, value_name = "N")]
     pub steps: Option<u32>,
-    /// δ in x ← x − (δ²/2) ∇E + δz [default: the model's]
+    /// δ in x ← x − (δ²/2) ∇E + δz; MALA tunes it from there [default: the model's]
     #[arg(long, value_name = "D")]
     pub step_size: Option<f32>,
+    /// How the chains move [default: the model's]
+    #[arg(long, value_enum)]
+    pub sampler: Option<Method>,
+    /// Print MALA's diagnostics as one JSON object a level
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -65,7 +71,7 @@ pub(super) struct Batch {
 pub(super) struct Recall {
     /// A model made by `trainer fit`
     pub model: PathBuf,
-    /// An image, or a batch in a .npy file
+    /// An image, a table, or a batch in a .npy or IDX file
     pub input: PathBuf,
     /// Where to write what is recalled [default: nowhere]
     #[arg(short, long)]
@@ -82,7 +88,7 @@ pub(super) struct Recall {
 pub(super) struct Score {
     /// A model made by `trainer fit`
     pub model: PathBuf,
-    /// Images, or batches in .npy files
+    /// Images, tables, or batches in .npy or IDX files
     #[arg(required = true)]
     pub inputs: Vec<PathBuf>,
     /// Print one JSON object a line

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::args;
 use super::process::one_line;
-use crate::io::{DataFile, is_npy, read_data};
+use super::{args, notice};
+use crate::io::{DataFile, read_data};
 use crate::model::Domain;
 use crate::{Model, Options, Sampler, Synthesis};
 
@@ -19,11 +19,13 @@ const BENCH_DURATION: Duration = Duration::from_secs(1);
 
 pub(super) fn recall(args: &args::Recall, options: Options) -> Result<()> {
     let model = Model::load(&args.model)?;
-    let (domain, channels) = (model.domain(), model.card().channels.len());
-    let reserve = |path| DataFile::reserve(path, &[&args.model, &args.input], domain, channels);
+    let reserve = |path| {
+        DataFile::reserve(path, &[&args.model, &args.input], model.domain(), &model.card().channels)
+    };
     let output = args.output.as_deref().map(reserve).transpose()?;
-    let data = read_data(&args.input, domain, channels)?;
-    let fits = data.shape().first() == Some(&1) || args.output.as_deref().is_none_or(is_npy);
+    let data = read_data(&args.input, &model, &|text| notice(text))?;
+    let fits =
+        data.shape().first() == Some(&1) || output.as_ref().is_none_or(DataFile::holds_batches);
     ensure!(fits, "{} is a batch, which only a .npy output can hold", args.input.display());
     let recalled = Sampler::new(&model, options)?.recall(data.view(), args.steps);
     let recalled = recalled.with_context(|| args.input.display().to_string())?;
@@ -37,7 +39,7 @@ pub(super) fn score(args: &args::Score, options: Options) -> Result<()> {
     let model = Model::load(&args.model)?;
     let sampler = Sampler::new(&model, options)?;
     for input in &args.inputs {
-        let data = read_data(input, model.domain(), model.card().channels.len())?;
+        let data = read_data(input, &model, &|text| notice(text))?;
         let scores = sampler.score(data.view()).with_context(|| input.display().to_string())?;
         print_each(input, &scores, args.json)?;
     }
@@ -60,7 +62,13 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
     }
     let mut row = |name: &str, text: String| writeln!(out, "{name:<10}{}", one_line(text));
     row("model", format!("{} (rule {}, format {})", card.family, card.rule, card.format))?;
-    row("channels", card.channels.join(", "))?;
+    row(
+        if model.domain() == Domain::Row { "columns" } else { "channels" },
+        card.channels.join(", "),
+    )?;
+    row("reference", format!("{:?}", card.reference).to_lowercase())?;
+    let jumps = if card.jumps.is_some() { ", with jumps" } else { "" };
+    row("sampler", format!("{:?}{jumps}", card.sampler).to_lowercase())?;
     match (model.domain(), period) {
         (Domain::Image(Some(size)), _) => row("size", size.to_string())?,
         (Domain::Image(None), Some(period)) => {
@@ -104,7 +112,7 @@ pub(super) fn bench(args: &args::Bench, options: Options) -> Result<()> {
 
 /// One line for each item of `input`'s batch.
 fn print_each(input: &Path, results: &[impl Serialize], as_json: bool) -> Result<()> {
-    let mut out = io::stdout().lock();
+    let mut out = io::BufWriter::new(io::stdout().lock());
     for (index, result) in results.iter().enumerate() {
         let mut fields = serde_json::to_value(result)?;
         if as_json {
@@ -128,5 +136,5 @@ fn print_each(input: &Path, results: &[impl Serialize], as_json: bool) -> Result
             fields.collect::<Vec<_>>().join(", ")
         )?;
     }
-    Ok(())
+    Ok(out.flush()?)
 }

@@ -8,7 +8,7 @@ mod synthesize;
 use std::process::ExitCode;
 
 use args::Command;
-pub use process::{notice, run, thread_count};
+pub use process::{WrongUsage, notice, run, thread_count};
 
 /// Runs the `runtime` command on the process's arguments.
 pub fn main() -> ExitCode {

@@ -9,6 +9,11 @@ use clap::error::ErrorKind;
 
 use crate::Options;
 
+/// Arguments that parse, and do not go together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WrongUsage(pub String);
+
 /// Parses the arguments and runs `command`. A failure is one line on stderr, and the exit status
 /// is 1, or 2 for wrong usage.
 pub fn run<A: clap::Parser>(command: impl FnOnce(A) -> anyhow::Result<()>) -> ExitCode {
@@ -25,7 +30,7 @@ pub fn run<A: clap::Parser>(command: impl FnOnce(A) -> anyhow::Result<()>) -> Ex
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             notice(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
+            if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

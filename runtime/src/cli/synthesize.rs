@@ -1,49 +1,83 @@
 //! `runtime synthesize`.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::{args, notice};
-use crate::io::{DataFile, is_npy};
-use crate::model::Domain;
-use crate::{Model, Options, Sampler, Size, Synthesis};
+use crate::io::DataFile;
+use crate::model::{Card, Domain};
+use crate::{Diagnostics, Model, Options, Sampler, Size, Synthesis};
 
 const MAX_IMAGE_FILES: usize = 10_000;
+const MIXED_R_HAT: f64 = 1.1;
 
 pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()> {
     let model = Model::load(&args.model)?;
     let sampler = Sampler::new(&model, options)?;
-    let args::Batch { size, count } = args.batch;
-    let default = if model.domain() == Domain::Row { "out.npy" } else { "out.png" };
+    let args::Batch { size, mut count } = args.batch;
+    let default = if model.domain() == Domain::Row { "out.csv" } else { "out.png" };
     let output = args.output.as_deref().unwrap_or(Path::new(default));
-    let (paths, count) = match count {
-        1 => (vec![output.into()], 1),
-        _ if is_npy(output) => (vec![output.into()], count),
-        _ => (numbered(output, count)?, 1),
+    let reserve = |path: &Path| {
+        DataFile::reserve(path, &[&args.model], model.domain(), &model.card().channels)
     };
-    let reserve = |path: &PathBuf| {
-        DataFile::reserve(path, &[&args.model], model.domain(), model.card().channels.len())
-    };
-    let files: Vec<DataFile> = paths.iter().map(reserve).collect::<Result<_, _>>()?;
+    let mut files = vec![reserve(output)?];
+    if count > 1 && !files[0].holds_batches() {
+        files =
+            numbered(output, count)?.iter().map(|path| reserve(path)).collect::<Result<_, _>>()?;
+        count = 1;
+    }
 
-    let args::Synthesize { seed, steps, step_size, .. } = *args;
+    let args::Synthesize { seed, steps, step_size, sampler: method, .. } = *args;
     for (first_chain, file) in (0..).zip(&files) {
-        let request = Synthesis { size, count, seed, first_chain, steps, step_size };
-        file.write(sampler.synthesize::<f32>(&request)?.view())?;
+        let request = Synthesis { size, count, seed, first_chain, steps, step_size, method };
+        let samples = sampler.sample::<f32>(&request)?;
+        file.write(samples.data.view())?;
+        for level in &samples.diagnostics {
+            if args.json {
+                writeln!(io::stdout(), "{}", serde_json::to_string(level)?)?;
+            } else {
+                describe(level);
+            }
+        }
     }
     if let Some(period) = sampler.period() {
         notice_unless_tiling(size.unwrap_or_default(), period);
     }
-    let is_overridden = model.card().levels.iter().any(|own| {
-        steps.or(own.steps) != own.steps || step_size.or(own.step_size) != own.step_size
-    });
-    if is_overridden && model.card().rule == "short-run" {
+    if model.card().rule == "short-run" && departs_from(model.card(), args) {
         notice(
-            "note: this short-run model learned its own steps and step size; others give another texture",
+            "note: this short-run model learned to be sampled by its own chain, which stops far from equilibrium; \
+             other steps, step sizes or samplers give other samples",
         );
     }
     Ok(())
+}
+
+fn departs_from(card: &Card, args: &args::Synthesize) -> bool {
+    args.sampler.is_some_and(|method| method != card.sampler)
+        || card.levels.iter().any(|own| {
+            args.steps.or(own.steps) != own.steps
+                || args.step_size.or(own.step_size) != own.step_size
+        })
+}
+
+fn describe(diagnostics: &Diagnostics) {
+    let Diagnostics { level, step_size, acceptance, jump_acceptance, draws, effective_size, r_hat } =
+        *diagnostics;
+    let shown = |value: Option<f64>, digits: usize| {
+        value.map_or("unknown".into(), |value| format!("{value:.digits$}"))
+    };
+    let jumps = jump_acceptance.map_or(String::new(), |share| format!(" (jumps {share:.2})"));
+    notice(format_args!(
+        "MALA, level {level}: step size {step_size:.2e}, acceptance {}{jumps}, effective sample size {} of {draws}, split R-hat {}",
+        shown(acceptance, 2),
+        shown(effective_size, 0),
+        shown(r_hat, 2)
+    ));
+    if r_hat.is_some_and(|r_hat| r_hat > MIXED_R_HAT) {
+        notice("note: the chains have not mixed; more --steps may help");
+    }
 }
 
 /// `out.png` becomes `out-1.png` and on, padded so that the names sort.

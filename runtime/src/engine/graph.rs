@@ -16,12 +16,17 @@ pub(super) struct Graph {
     pub nodes: Vec<NodeProto>,
     pub constants: HashMap<String, Constant>,
     producers: HashMap<String, usize>,
+    varied: HashSet<String>,
 }
 
 impl Graph {
     pub fn new(model: &Model, level: usize, precision: Precision) -> Self {
-        let mut graph =
-            Self { nodes: Vec::new(), constants: HashMap::new(), producers: HashMap::new() };
+        let mut graph = Self {
+            nodes: Vec::new(),
+            constants: HashMap::new(),
+            producers: HashMap::new(),
+            varied: ["x", "mean"].map(String::from).into(),
+        };
         graph.constants.insert("level".into(), Constant::Integers(arr0(level as i64).into_dyn()));
         for (name, constant) in &model.constants {
             let held = match (precision, constant.weights()) {
@@ -34,12 +39,20 @@ impl Graph {
             if let Some(values) = graph.fold(node) {
                 graph.constants.insert(node.output[0].clone(), Constant::Floats(values));
             } else {
+                if node.input.iter().any(|input| graph.is_varied(input)) {
+                    graph.varied.extend(node.output.iter().cloned());
+                }
                 let index = graph.nodes.len();
                 graph.producers.extend(node.output.iter().map(|output| (output.clone(), index)));
                 graph.nodes.push(node.clone());
             }
         }
         graph
+    }
+
+    /// Whether `value` depends on the state or the reference mean.
+    pub fn is_varied(&self, value: &str) -> bool {
+        self.varied.contains(value)
     }
 
     /// The node that computes `value`, unless it is an input or a constant.

@@ -5,9 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ndarray::{ArrayD, ArrayView4, ArrayViewD, Axis, Ix4, s};
 use rayon::prelude::*;
-use tract_onnx::prelude::{
-    TValue, TVec, Tensor, TractResult, TypedSimplePlan, TypedSimpleState, tvec,
-};
+use tract_onnx::prelude::{TValue, TVec, Tensor, TractResult, TypedSimplePlan, TypedSimpleState};
 use tract_onnx::tract_hir::internal::ensure;
 
 use super::graph::Graph;
@@ -21,6 +19,7 @@ use crate::{Error, Model, Options, Precision, Result};
 
 /// Past this many plans, a level starts afresh, so that ever new sizes do not pile up.
 const KEPT_PLANS: usize = 16;
+const ROWS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Output {
@@ -148,29 +147,51 @@ impl<'a> LevelEnergy<'a> {
         Ok(outputs)
     }
 
+    /// Runs an image at a time, or a padded block of rows. So one plan serves every batch, and an
+    /// item's result does not depend on the batch that it came in.
     fn run_whole(
         &self,
         output: Output,
-        x: &ArrayD<f32>,
-        mean: &ArrayD<f32>,
-    ) -> TractResult<TValue> {
-        let key = PlanKey { output, shape: x.shape().to_vec(), is_aligned_tile: false };
-        let tensor =
-            |array: &ArrayD<f32>| Tensor::from(array.as_standard_layout().into_owned()).into();
-        let result = self.run(&key, tvec![tensor(x), tensor(mean)])?.remove(0);
-        let expected = if output == Output::Energy { &x.shape()[..1] } else { x.shape() };
-        ensure!(
-            result.shape() == expected,
-            "an output has shape {:?}, not {expected:?}",
-            result.shape()
-        );
-        Ok(result)
+        [x, mean]: [&ArrayD<f32>; 2],
+        out: &mut ArrayD<f32>,
+    ) -> TractResult<()> {
+        let block = if x.ndim() == 2 { ROWS_AT_ONCE } else { 1 };
+        let shape = [&[block], &x.shape()[1..]].concat();
+        let expected = [&[block], &out.shape()[1..]].concat();
+        let key = PlanKey { output, shape, is_aligned_tile: false };
+        let targets: Vec<_> = out.axis_chunks_iter_mut(Axis(0), block).collect();
+        targets.into_par_iter().enumerate().try_for_each(|(index, mut target)| {
+            let count = target.len_of(Axis(0));
+            let cut = |batch: &ArrayD<f32>| {
+                let mut tensor = Tensor::zero::<f32>(&key.shape)?;
+                let items =
+                    batch.slice_axis(Axis(0), (index * block..index * block + count).into());
+                tensor
+                    .to_plain_array_view_mut::<f32>()?
+                    .slice_axis_mut(Axis(0), (..count).into())
+                    .assign(&items);
+                Ok(tensor.into())
+            };
+            let result = self
+                .run(&key, [x, mean].into_iter().map(cut).collect::<TractResult<_>>()?)?
+                .remove(0);
+            ensure!(
+                result.shape() == expected,
+                "an output has shape {:?}, not {expected:?}",
+                result.shape()
+            );
+            target.assign(
+                &result.to_plain_array_view::<f32>()?.slice_axis(Axis(0), (..count).into()),
+            );
+            Ok(())
+        })
     }
 
     fn energies(&self, x: &ArrayD<f32>, mean: &ArrayD<f32>) -> TractResult<Vec<f64>> {
         let Some(locality) = &self.level.locality else {
-            let energies = self.run_whole(Output::Energy, x, mean)?;
-            return Ok(energies.to_plain_array_view::<f32>()?.iter().map(|&e| e.into()).collect());
+            let mut energies = ArrayD::zeros(&x.shape()[..1]);
+            self.run_whole(Output::Energy, [x, mean], &mut energies)?;
+            return Ok(energies.into_iter().map(f64::from).collect());
         };
         let tiled = Tiled::new(Output::Energy, locality, x, mean)?;
         let parts = tiled.jobs().into_par_iter().map(|(image, [rows, columns])| {
@@ -202,8 +223,7 @@ impl<'a> LevelEnergy<'a> {
         out: &mut ArrayD<f32>,
     ) -> TractResult<()> {
         let Some(locality) = &self.level.locality else {
-            out.assign(&self.run_whole(Output::Gradient, x, mean)?.to_plain_array_view::<f32>()?);
-            return Ok(());
+            return self.run_whole(Output::Gradient, [x, mean], out);
         };
         let tiled = Tiled::new(Output::Gradient, locality, x, mean)?;
         let [down, across] = tiled.tiling.pitch;

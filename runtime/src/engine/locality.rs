@@ -9,7 +9,7 @@ use super::graph::{Graph, int};
 use super::kernels::Geometry;
 use super::patterns::{self, Convolution};
 
-const POINTWISE: [&str; 18] = [
+const POINTWISE: [&str; 20] = [
     "Add",
     "Sub",
     "Mul",
@@ -28,6 +28,8 @@ const POINTWISE: [&str; 18] = [
     "Greater",
     "Where",
     "Identity",
+    "Clip",
+    "Cast",
 ];
 /// A graph that reaches further than this gains nothing from tiles.
 const MAX_REACH: usize = 1024;
@@ -94,6 +96,9 @@ fn scales(graph: &Graph) -> HashMap<String, usize> {
                     Some(like) => scales.get(like).copied().filter(|scale| scale * stride == input),
                 };
             }
+            if let Some((_, [table, indices])) = graph.op(value, "Gather") {
+                return scales.get(indices).copied().filter(|_| !graph.is_varied(table));
+            }
             POINTWISE.contains(&node.op_type.as_str()).then_some(())?;
             let mut maps = node.input.iter().filter(|input| graph.per_channel(input).is_none());
             let scale = scales.get(maps.next()?)?;
@@ -149,7 +154,7 @@ fn margins<'a>(
             None => (node.input.iter().map(String::as_str).collect(), margin),
         };
         (needed.before.max(needed.after) <= MAX_REACH).then_some(())?;
-        for input in inputs.into_iter().filter(|input| graph.floats(input).is_none()) {
+        for input in inputs.into_iter().filter(|input| graph.is_varied(input)) {
             let margin = margins.entry(input.into()).or_default();
             margin.before = margin.before.max(needed.before);
             margin.after = margin.after.max(needed.after);

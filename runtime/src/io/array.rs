@@ -1,37 +1,160 @@
-//! NumPy's `.npy` files.
+//! Arrays as they are stored: NumPy's `.npy` files, and IDX files, gzipped or not.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
-use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
+use flate2::bufread::MultiGzDecoder;
+use half::f16;
+use ndarray::{ArrayD, ArrayViewD, Axis, IxDyn, ShapeBuilder, Slice};
+use npyz::{Deserialize, NpyFile, Order, WriteOptions, WriterBuilder};
 
+use super::output::Failure;
 use crate::{Error, Result};
 
-/// Reads `float32` or `float64`, in either byte order and memory order.
-pub(super) fn read(path: &Path) -> Result<ArrayD<f32>> {
-    let bytes = std::fs::read(path).map_err(|error| Error::read(path, error))?;
-    decode(&bytes).map_err(|error| Error::read(path, error))
+pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
+/// Two zeros, and the code for unsigned bytes.
+pub(super) const IDX_MAGIC: &[u8] = &[0, 0, 8];
+const MAX_VALUES: u64 = 1 << 32;
+
+/// An array that takes no more memory than its values need.
+#[derive(Debug)]
+pub enum StoredArray {
+    /// As pixels, 255 is white.
+    Bytes(ArrayD<u8>),
+    /// As pixels, 65,535 is white.
+    Words(ArrayD<u16>),
+    /// As pixels, 1 is white.
+    Floats(ArrayD<f32>),
 }
 
-fn decode(bytes: &[u8]) -> io::Result<ArrayD<f32>> {
-    let file = NpyFile::new(bytes)?;
-    if file.len() > bytes.len() as u64 {
-        return Err(io::Error::other("the file is shorter than its shape says"));
-    }
-    let shape: Vec<usize> = file.shape().iter().map(|&side| side as usize).collect();
-    let shape = IxDyn(&shape).set_f(file.order() == Order::Fortran);
-    let values: io::Result<Vec<f32>> = match file.try_data::<f32>() {
-        Ok(singles) => singles.collect(),
-        Err(file) => match file.try_data::<f64>() {
-            Ok(doubles) => doubles.map(|value| Ok(value? as f32)).collect(),
-            Err(file) => {
-                let found = file.dtype().descr();
-                Err(io::Error::other(format!("expected float32 or float64 values, found {found}")))
+impl StoredArray {
+    /// Reads a `.npy` file of any plain number type and order, or an IDX file of bytes.
+    pub fn read(path: &Path) -> Result<Self> {
+        let decode = || -> Result<Self, Failure> {
+            let mut reader = BufReader::new(File::open(path)?);
+            match reader.fill_buf()? {
+                head if head.starts_with(GZIP_MAGIC) => idx(MultiGzDecoder::new(reader)),
+                head if head.starts_with(IDX_MAGIC) => idx(reader),
+                _ => npy(NpyFile::new(reader)?),
             }
-        },
+        };
+        decode().map_err(|error| Error::read(path, error))
+    }
+
+    /// The shape.
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Self::Bytes(values) => values.shape(),
+            Self::Words(values) => values.shape(),
+            Self::Floats(values) => values.shape(),
+        }
+    }
+
+    /// The values as they stand.
+    pub fn into_numbers(self) -> ArrayD<f32> {
+        match self {
+            Self::Bytes(values) => values.mapv(f32::from),
+            Self::Words(values) => values.mapv(f32::from),
+            Self::Floats(values) => values,
+        }
+    }
+
+    /// Some `items` of the first axis, as pixels for which 1 is white.
+    pub fn pixels(&self, items: impl Into<Slice>) -> ArrayD<f32> {
+        let items = items.into();
+        match self {
+            Self::Bytes(all) => all.slice_axis(Axis(0), items).mapv(|v| f32::from(v) / 255.0),
+            Self::Words(all) => all.slice_axis(Axis(0), items).mapv(|v| f32::from(v) / 65_535.0),
+            Self::Floats(all) => all.slice_axis(Axis(0), items).to_owned(),
+        }
+    }
+}
+
+/// Room for an array's values, if their number is within the limit.
+fn room<T>(shape: &[usize]) -> Result<(Vec<T>, usize), Failure> {
+    let count = shape.iter().fold(1, |count: usize, &side| count.saturating_mul(side));
+    if shape.is_empty() || !(1..=MAX_VALUES).contains(&(count as u64)) {
+        return Err(
+            format!("expected an array of 1 to 2^32 values, found the shape {shape:?}").into()
+        );
+    }
+    let mut values = Vec::new();
+    values
+        .try_reserve_exact(count)
+        .map_err(|_| format!("not enough memory for the shape {shape:?}"))?;
+    Ok((values, count))
+}
+
+fn cut_short(shape: &[usize]) -> Failure {
+    format!("the file is shorter than its shape {shape:?} says").into()
+}
+
+fn idx(mut reader: impl Read) -> Result<StoredArray, Failure> {
+    let mut word = || {
+        let mut bytes = [0; 4];
+        reader.read_exact(&mut bytes).map(|()| bytes)
     };
-    ArrayD::from_shape_vec(shape, values?).map_err(io::Error::other)
+    let [0, 0, 8, rank] = word()? else { return Err("not an IDX file of bytes".into()) };
+    let sides = (0..rank).map(|_| Ok(u32::from_be_bytes(word()?) as usize));
+    let shape: Vec<usize> = sides.collect::<io::Result<_>>()?;
+    let (mut values, count) = room(&shape)?;
+    if reader.by_ref().take(count as u64).read_to_end(&mut values)? < count {
+        return Err(cut_short(&shape));
+    }
+    // Reading to the end is also what checks gzip's sum.
+    if reader.read(&mut [0])? > 0 {
+        return Err(format!("the file is longer than its shape {shape:?} says").into());
+    }
+    Ok(StoredArray::Bytes(ArrayD::from_shape_vec(shape, values)?))
+}
+
+fn npy(file: NpyFile<impl Read>) -> Result<StoredArray, Failure> {
+    let descriptor = file.dtype().descr();
+    let floats = match descriptor.trim_matches(['\'', '<', '>', '|']) {
+        "u1" => return values(file, |v: u8| v).map(StoredArray::Bytes),
+        "u2" => return values(file, |v: u16| v).map(StoredArray::Words),
+        "b1" => values(file, |v: bool| f32::from(v))?,
+        "f2" => values(file, f16::to_f32)?,
+        "f4" => values(file, |v: f32| v)?,
+        "f8" => values(file, |v: f64| v as f32)?,
+        "i1" => return values(file, |v: i8| f32::from(v)).map(whole_numbers),
+        "i2" => return values(file, |v: i16| f32::from(v)).map(whole_numbers),
+        "i4" => return values(file, |v: i32| v as f32).map(whole_numbers),
+        "u4" => return values(file, |v: u32| v as f32).map(whole_numbers),
+        "i8" => return values(file, |v: i64| v as f32).map(whole_numbers),
+        "u8" => return values(file, |v: u64| v as f32).map(whole_numbers),
+        _ => return Err(format!("expected integers or floats, found {descriptor}").into()),
+    };
+    match floats.iter().position(|value| !value.is_finite()) {
+        None => Ok(StoredArray::Floats(floats)),
+        Some(position) => {
+            let item = position / (floats.len() / floats.shape()[0]);
+            Err(format!("item {item} holds a value that is not finite").into())
+        }
+    }
+}
+
+/// NumPy widens bytes at the least arithmetic, and they are still pixels.
+fn whole_numbers(values: ArrayD<f32>) -> StoredArray {
+    if values.iter().all(|value| (0.0..=255.0).contains(value)) {
+        StoredArray::Bytes(values.mapv(|value| value as u8))
+    } else {
+        StoredArray::Floats(values)
+    }
+}
+
+fn values<S: Deserialize, T>(
+    file: NpyFile<impl Read>,
+    convert: impl Fn(S) -> T,
+) -> Result<ArrayD<T>, Failure> {
+    let shape: Vec<usize> = file.shape().iter().map(|&side| side as usize).collect();
+    let (is_fortran, (mut values, _)) = (file.order() == Order::Fortran, room(&shape)?);
+    for value in file.data::<S>()? {
+        values.push(convert(value.map_err(|_| cut_short(&shape))?));
+    }
+    Ok(ArrayD::from_shape_vec(IxDyn(&shape).set_f(is_fortran), values)?)
 }
 
 pub(super) fn write(writer: impl Write, data: ArrayViewD<'_, f32>) -> io::Result<()> {

@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{BufReader, Seek, Write};
 use std::path::Path;
 
-use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use image::{
+    DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageError, ImageFormat,
+    ImageReader, Luma, imageops,
+};
 use ndarray::{Array3, ArrayView3, s};
 
 use super::output::Failure;
@@ -47,6 +50,28 @@ fn decode(path: &Path) -> Result<Image, Failure> {
     Ok(Image {
         pixels: colours.mapv(|value| f32::from(value) / f32::from(u16::MAX)),
         had_transparency: rgba.slice(s![.., .., 3]).iter().any(|&alpha| alpha != u16::MAX),
+    })
+}
+
+/// `[H, W, C]` pixels in 0..1, filtered to another size.
+pub fn resized(pixels: Array3<f32>, size: Size) -> Array3<f32> {
+    let (height, width, channels) = pixels.dim();
+    if (height, width) == (size.height(), size.width()) {
+        return pixels;
+    }
+    let [across, down] = [size.width() as u32, size.height() as u32];
+    let resize = |channel: usize| {
+        let value = |x: u32, y: u32| Luma([pixels[[y as usize, x as usize, channel]]]);
+        imageops::resize(
+            &ImageBuffer::from_fn(width as u32, height as u32, value),
+            across,
+            down,
+            imageops::CatmullRom,
+        )
+    };
+    let planes: Vec<_> = (0..channels).map(resize).collect();
+    Array3::from_shape_fn((size.height(), size.width(), channels), |(y, x, channel)| {
+        planes[channel][(x as u32, y as u32)][0]
     })
 }
 

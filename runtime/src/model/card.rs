@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Units;
+use crate::sample::{Bounds, Method, Mixture};
 use crate::{Error, Result};
 
 /// The ONNX metadata key that holds the card.
@@ -23,10 +24,17 @@ pub struct Card {
     pub rule: String,
     /// The distribution that the network tilts.
     pub reference: Reference,
+    /// The box of a uniform reference.
+    pub bounds: Option<Bounds>,
     /// A name for each channel or column.
     pub channels: Vec<String>,
     /// The map between data and model units.
     pub units: Units,
+    /// How the model's chains move.
+    #[serde(default)]
+    pub sampler: Method,
+    /// Where a table's chains start, and where MALA proposes to jump.
+    pub jumps: Option<Mixture>,
     /// The sampler's settings for each level, coarsest first.
     pub levels: Vec<Level>,
     /// How the model was trained, if it was.
@@ -35,16 +43,19 @@ pub struct Card {
 
 /// The distribution that the network tilts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Reference {
-    /// N(mean, σ²I).
+    /// N(mean, σ²I)
     Gaussian,
+    /// Uniform on the range of the data
+    Uniform,
 }
 
 /// The Langevin chain of one level, as it was trained.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Level {
-    /// The reference's standard deviation σ.
+    /// The reference's standard deviation σ. With a uniform one, only the scale of a descent's steps.
     pub sigma: f32,
     /// δ in x ← x − (δ²/2) ∇E + δz.
     pub step_size: Option<f32>,
@@ -95,9 +106,15 @@ impl Card {
             return Err(format!("{} levels, expected 1 to {MAX_LEVELS}", self.levels.len()));
         }
         for (index, level) in self.levels.iter().enumerate() {
-            level.check().map_err(|reason| format!("level {index}: {reason}"))?;
+            level.check(self.sampler).map_err(|reason| format!("level {index}: {reason}"))?;
         }
-        self.units.check(self.channels.len())
+        if self.bounds.is_some() != (self.reference == Reference::Uniform) {
+            return Err("a uniform reference needs bounds, and no other has them".into());
+        }
+        let channels = self.channels.len();
+        self.units.check(channels)?;
+        self.bounds.iter().try_for_each(|bounds| bounds.check(channels))?;
+        self.jumps.iter().try_for_each(|mixture| mixture.check(channels))
     }
 }
 
@@ -105,16 +122,18 @@ impl Level {
     /// The most steps that one level may take.
     pub const MAX_STEPS: u32 = 1_000_000;
 
-    /// Says what is out of range, if anything is.
-    pub fn check(&self) -> Result<(), String> {
+    /// Says what is out of range for `method`, if anything is.
+    pub fn check(&self, method: Method) -> Result<(), String> {
         let Self { sigma, step_size, steps, start } = *self;
         if !((1e-9..=1e9).contains(&sigma) && start.is_finite() && start >= 0.0) {
             Err(format!("sigma {sigma} must be from 1e-9 to 1e9, and start {start} not negative"))
+        } else if let Some(size) = step_size.filter(|&size| !(size > 0.0 && size.is_finite())) {
+            Err(format!("step size {size} must be above 0 and finite"))
         } else if let Some(step_size) =
-            step_size.filter(|&size| !(size > 0.0 && size < 2.0 * sigma))
+            step_size.filter(|&size| method == Method::Langevin && size >= 2.0 * sigma)
         {
             Err(format!(
-                "step size {step_size} must be above 0 and below {}, where the chain turns unstable",
+                "step size {step_size} must be below {}, where the chain turns unstable",
                 2.0 * sigma
             ))
         } else if let Some(steps) = steps.filter(|&steps| steps > Self::MAX_STEPS) {

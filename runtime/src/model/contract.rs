@@ -46,6 +46,9 @@ pub(super) fn check(
     if card.levels.len() > 1 && domain != Domain::Image(None) {
         return Err("only a model with free height and width can have several levels".into());
     }
+    if card.jumps.is_some() && domain != Domain::Row {
+        return Err("only a model of rows can have jumps".into());
+    }
     Ok(domain)
 }
 

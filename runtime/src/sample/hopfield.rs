@@ -3,7 +3,7 @@
 use ndarray::{ArrayD, Zip};
 use serde::Serialize;
 
-use super::Energy;
+use super::{Bounds, Energy};
 use crate::element::zeros;
 use crate::{Error, Result};
 
@@ -15,10 +15,11 @@ const SMALLEST_DAMPING: f64 = 1.0 / 65_536.0;
 /// How well a state fits the model.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Score {
-    /// The energy. Lower is more likely.
+    /// The energy. Lower is more likely, and outside a uniform reference it is infinite.
     pub energy: f64,
     /// The root mean square of σ²·∇E: how far the auto-encoder moves the state, in model units.
-    pub residual: f64,
+    /// A uniform reference has no σ, and so no residual.
+    pub residual: Option<f64>,
 }
 
 /// Why a descent ended.
@@ -45,7 +46,7 @@ pub struct Descent {
     pub steps: u32,
 }
 
-/// The auto-encoder of one state, given as a batch of one.
+/// The auto-encoder of a batch of states.
 #[derive(Debug)]
 pub struct AutoEncoder<'a, E> {
     /// The energy that defines it.
@@ -54,20 +55,35 @@ pub struct AutoEncoder<'a, E> {
     pub mean: &'a ArrayD<f32>,
     /// The reference's standard deviation.
     pub sigma: f32,
+    /// The box of a uniform reference, at whose walls a descent stops.
+    pub bounds: Option<&'a Bounds>,
+}
+
+/// A score whose residual steers a descent under either reference.
+#[derive(Clone, Copy)]
+struct Standing {
+    energy: f64,
+    residual: f64,
 }
 
 impl<E: Energy> AutoEncoder<'_, E> {
-    /// The energy and residual at `x`.
-    pub fn score(&self, x: &ArrayD<f32>) -> Result<Score> {
-        self.score_into(x, &mut zeros(x.shape())?)
+    /// The energy and residual of each state.
+    pub fn scores(&self, x: &ArrayD<f32>) -> Result<Vec<Score>> {
+        let standings = self.standings(x, &mut zeros(x.shape())?)?;
+        let score = |(state, standing)| match self.bounds {
+            Some(bounds) if !bounds.holds(state) => Score { energy: f64::INFINITY, residual: None },
+            _ => self.published(standing),
+        };
+        Ok(x.outer_iter().zip(standings).map(score).collect())
     }
 
-    /// Moves `x` towards a fixed point. Plain iteration can cycle unless f is convex, so each
-    /// step is halved until it lowers the energy.
+    /// Moves a batch of one towards a fixed point. Plain iteration can cycle unless f is convex,
+    /// so each step is halved until it lowers the energy.
     pub fn descend(&self, x: &mut ArrayD<f32>, step_limit: u32) -> Result<Descent> {
         let (variance, count) = (self.variance(), x.len() as f64);
         let mut gradient = zeros(x.shape())?;
-        let mut score = self.score_into(x, &mut gradient)?;
+        self.bounds.inspect(|bounds| bounds.clamp(x));
+        let mut score = self.standings(x, &mut gradient)?[0];
         let (mut trial, mut trial_gradient) = (zeros(x.shape())?, zeros(x.shape())?);
         let (mut steps, mut damping, mut least_residual) = (0, 1.0, score.residual);
         let status = 'descent: loop {
@@ -91,11 +107,11 @@ impl<E: Energy> AutoEncoder<'_, E> {
                 let energy = self.energy.energy(&trial, self.mean)?[0];
                 let gain = score.energy - energy;
                 if gain >= -blur {
-                    let residual = self.residual(&trial, &mut trial_gradient)?;
+                    let residual = self.residuals(&trial, &mut trial_gradient)?[0];
                     // Near a minimum rounding hides the gain, and the residual has to decide.
                     let is_closer = gain <= blur && residual < least_residual;
                     if gain >= SUFFICIENT_GAIN * damping * promised_gain || is_closer {
-                        break Score { energy, residual };
+                        break Standing { energy, residual };
                     }
                 }
                 damping /= 2.0;
@@ -109,26 +125,35 @@ impl<E: Energy> AutoEncoder<'_, E> {
             damping = (2.0 * damping).min(1.0);
             steps += 1;
         };
-        Ok(Descent { score, status, steps })
+        Ok(Descent { score: self.published(score), status, steps })
     }
 
     fn variance(&self) -> f64 {
         f64::from(self.sigma).powi(2)
     }
 
-    fn residual(&self, x: &ArrayD<f32>, gradient: &mut ArrayD<f32>) -> Result<f64> {
-        self.energy.gradient(x, self.mean, gradient)?;
-        let square = gradient.fold(0.0, |sum, &slope| sum + f64::from(slope).powi(2));
-        Ok(self.variance() * (square / x.len() as f64).sqrt())
+    fn published(&self, Standing { energy, residual }: Standing) -> Score {
+        Score { energy, residual: self.bounds.is_none().then_some(residual) }
     }
 
-    fn score_into(&self, x: &ArrayD<f32>, gradient: &mut ArrayD<f32>) -> Result<Score> {
-        let energy = self.energy.energy(x, self.mean)?[0];
-        let residual = self.residual(x, gradient)?;
-        if (energy + residual).is_finite() {
-            Ok(Score { energy, residual })
-        } else {
-            Err(Error::Request("the energy overflows: the input is far outside the data".into()))
-        }
+    fn residuals(&self, x: &ArrayD<f32>, gradient: &mut ArrayD<f32>) -> Result<Vec<f64>> {
+        self.energy.gradient(x, self.mean, gradient)?;
+        self.bounds.inspect(|bounds| bounds.shorten(x, gradient, self.sigma.powi(2)));
+        let residuals = gradient.outer_iter().map(|slopes| {
+            let square = slopes.fold(0.0, |sum, &slope| sum + f64::from(slope).powi(2));
+            self.variance() * (square / slopes.len() as f64).sqrt()
+        });
+        Ok(residuals.collect())
+    }
+
+    fn standings(&self, x: &ArrayD<f32>, gradient: &mut ArrayD<f32>) -> Result<Vec<Standing>> {
+        let pairs = self.energy.energy(x, self.mean)?.into_iter().zip(self.residuals(x, gradient)?);
+        let finite = |(energy, residual): (f64, f64)| {
+            (energy + residual).is_finite().then_some(Standing { energy, residual })
+        };
+        let standings: Option<_> = pairs.map(finite).collect();
+        standings.ok_or_else(|| {
+            Error::Request("the energy overflows: the input is far outside the data".into())
+        })
     }
 }

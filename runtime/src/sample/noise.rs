@@ -84,6 +84,24 @@ impl Noise {
         self.add_after(step, scale, states, |_, _| ());
     }
 
+    /// The logarithms of the uniform numbers that the jump and the step of a MALA sweep must beat,
+    /// for each of `count` chains.
+    pub fn thresholds(self, step: u32, count: usize) -> [Vec<f32>; 2] {
+        let threshold = |chain, index| (1.0 - self.jump(chain, step).uniform(index)).ln();
+        [2, 3].map(|index| (0..count).map(|chain| threshold(chain, index)).collect())
+    }
+
+    /// The numbers of one chain's step other than its normals. No channel has the last index.
+    pub(super) fn jump(self, chain: usize, step: u32) -> Stream {
+        let path = [
+            self.first_chain.wrapping_add(chain as u64),
+            self.level as u64,
+            step.into(),
+            u32::MAX.into(),
+        ];
+        path.into_iter().fold(Stream::new(self.seed), Stream::split)
+    }
+
     /// As [`add`](Self::add), first passing each row and its offset to `update` while it is in cache.
     pub(crate) fn add_after(
         self,

@@ -97,16 +97,18 @@ impl Case {
     /// Whether the runtime's score calls x a fixed point.
     pub fn is_fixed_point(&self, x: &Point) -> bool {
         let energy = self.sampler.energy(0).unwrap();
-        let score = AutoEncoder { energy: &energy, mean: &self.mean, sigma: self.sigma }
-            .score(&self.state(x));
-        score.unwrap().residual * (x.len() as f64).sqrt() < self.tolerance(x)
+        let score =
+            AutoEncoder { energy: &energy, mean: &self.mean, sigma: self.sigma, bounds: None }
+                .scores(&self.state(x));
+        score.unwrap()[0].residual.unwrap() * (x.len() as f64).sqrt() < self.tolerance(x)
     }
 
     /// The runtime's recall.
     pub fn recall(&self, start: &Point) -> (Point, Status) {
         let (energy, mut state) = (self.sampler.energy(0).unwrap(), self.state(start));
-        let descent = AutoEncoder { energy: &energy, mean: &self.mean, sigma: self.sigma }
-            .descend(&mut state, 200);
+        let descent =
+            AutoEncoder { energy: &energy, mean: &self.mean, sigma: self.sigma, bounds: None }
+                .descend(&mut state, 200);
         (point(&state), descent.unwrap().status)
     }
 

@@ -36,6 +36,16 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
             Op::Unsqueeze(axes) => {
                 axes.iter().fold(operand(0).clone(), |x, &axis| x.insert_axis(Axis(axis)))
             }
+            Op::LogSumExp(axis) => operand(0).exp().sum_axis(Axis(*axis)).ln(),
+            Op::Lookup => ArrayD::from_shape_fn(&shape[..], |at| {
+                operand(0)[entry(at[1], operand(1)[&at], operand(0).shape())]
+            }),
+            Op::Tally => {
+                for (at, &t) in operand(1).indexed_iter() {
+                    sums[entry(at[1], t, &shape)] += operand(0)[&at];
+                }
+                sums
+            }
             Op::Expand => sums + operand(0),
             Op::MatMul => matrix(0).dot(&matrix(1)).into_dyn(),
             Op::Permute(order) => operand(0).clone().permuted_axes(&order[..]),
@@ -74,6 +84,10 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
         values.push(value);
     }
     values
+}
+
+fn entry(channel: usize, t: f64, table: &[usize]) -> [usize; 2] {
+    [channel, (t as usize).min(table[1] - 1)]
 }
 
 fn positions(window: Window) -> Slice {

@@ -6,9 +6,9 @@ pub mod oracle;
 pub mod workspace;
 
 use deepframe_runtime::model::{Card, FORMAT, Reference, Units};
-use deepframe_runtime::sample::langevin::Settings;
+use deepframe_runtime::sample::Settings;
 use deepframe_runtime::sample::noise::Stream;
-use deepframe_runtime::{Model, Options, Sampler};
+use deepframe_runtime::{Method, Model, Options, Sampler};
 use deepframe_trainer::graph::Onnx;
 use deepframe_trainer::session::{Device, DeviceChoice, Program};
 use ndarray::ArrayD;
@@ -51,6 +51,9 @@ pub fn card(channels: usize, levels: Vec<Settings>) -> Card {
         family: "test".into(),
         rule: "none".into(),
         reference: Reference::Gaussian,
+        bounds: None,
+        sampler: Method::Langevin,
+        jumps: None,
         channels: (0..channels).map(|channel| format!("c{channel}")).collect(),
         units: Units::identity(channels),
         levels: levels.into_iter().map(Into::into).collect(),

@@ -1,6 +1,6 @@
 //! Small networks of any depth and kind, written against the trainer's public graph.
 
-use deepframe_runtime::sample::langevin::Settings;
+use deepframe_runtime::sample::Settings;
 use deepframe_trainer::export::model_file;
 use deepframe_trainer::graph::{Convolution, Dim, Value};
 use deepframe_trainer::network::{Network, Parameter, Start};
@@ -45,6 +45,7 @@ impl Net {
             Start::FanIn(inputs) => {
                 random.normals(&parameter.shape, (inputs as f32).sqrt().recip())
             }
+            Start::Given(ref values) => values.clone(),
             Start::Normal(deviation) => random.normals(&parameter.shape, deviation),
         };
         self.parameters().iter().map(draw).collect()

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use deepframe_runtime::io::StoredArray;
+use ndarray::ArrayD;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -54,6 +56,38 @@ impl Workspace {
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// Writes a `.npy` file whose header says `descriptor`, `order` and `shape`.
+    pub fn write_npy(
+        &self,
+        name: &str,
+        descriptor: &str,
+        is_fortran: bool,
+        shape: &[usize],
+        values: &[u8],
+    ) {
+        let sides: String = shape.iter().map(|side| format!("{side},")).collect();
+        let order = if is_fortran { "True" } else { "False" };
+        let header =
+            format!("{{'descr': '{descriptor}', 'fortran_order': {order}, 'shape': ({sides})}}");
+        self.write(
+            name,
+            [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), values].concat(),
+        );
+    }
+
+    pub fn write_array(&self, name: &str, array: &ArrayD<f32>) {
+        let bytes: Vec<u8> = array.iter().flat_map(|value| value.to_le_bytes()).collect();
+        self.write_npy(name, "<f4", false, array.shape(), &bytes);
+    }
+
+    pub fn array(&self, name: &str) -> ArrayD<f32> {
+        StoredArray::read(&self.path(name)).unwrap().into_numbers()
     }
 
     pub fn image(&self, name: &str) -> image::DynamicImage {

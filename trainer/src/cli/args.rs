@@ -3,19 +3,22 @@
 use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Parser, value_parser};
+use deepframe_runtime::Size;
 use deepframe_runtime::cli::thread_count;
+use deepframe_runtime::model::Reference;
 
-use crate::data::Exemplar;
-use crate::learn::Recipe;
+use crate::data::{Exemplar, NoiseKind};
+use crate::learn::{Ascent, Family, Rule};
+use crate::network::Activation;
 use crate::session::DeviceChoice;
 
 /// Learns deepframe's energy-based models with ONNX Runtime.
 #[derive(Debug, Parser)]
 #[command(name = "trainer", bin_name = "trainer", version)]
 pub(super) enum Command {
-    /// Learn a texture from one photo
-    Fit(Fit),
+    /// Learn a model from a photo, from aligned images or from a table
+    Fit(Box<Fit>),
     /// Make a model of a network x -> f that was exported from PyTorch
     Import(Import),
     /// Write a model again with half-precision weights
@@ -24,26 +27,18 @@ pub(super) enum Command {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Fit {
-    /// A PNG, JPEG, TIFF, BMP or WebP photo, grey or colour
-    pub data: PathBuf,
-    /// The model file; a fresh sample goes beside it as STEM.sample.png
+    /// A photo; several, or a folder of them; a .npy or IDX stack; or a CSV or .npy table
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// The model file. A fresh sample, a report and a log go beside it
     #[arg(short, long, default_value = "model.onnx")]
     pub output: PathBuf,
-    /// The model family
-    #[arg(long, value_enum, default_value_t = Family::Texture)]
-    pub model: Family,
-    /// The learning rule
-    #[arg(long, value_enum, default_value_t = Rule::ShortRun)]
-    pub rule: Rule,
-    /// Updates, over all levels
-    #[arg(long, value_name = "N", default_value_t = Recipe::default().updates, value_parser = value_parser!(u32).range(1..))]
-    pub updates: u32,
-    /// Adam's peak learning rate
-    #[arg(long, value_name = "R", default_value_t = Recipe::default().learning_rate, value_parser = positive)]
-    pub learning_rate: f32,
-    /// Pyramid levels [default: to suit the size of the photo's features]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=Exemplar::MAX_LEVELS as u64))]
-    pub levels: Option<usize>,
+    /// The model family [default: to suit the data]
+    #[arg(long, value_enum)]
+    pub model: Option<Family>,
+    /// The learning rule [default: the family's best]
+    #[arg(long, value_enum)]
+    pub rule: Option<Rule>,
     /// Where to train
     #[arg(long, value_enum, default_value_t = DeviceChoice::Auto)]
     pub device: DeviceChoice,
@@ -56,18 +51,71 @@ pub(super) struct Fit {
     /// Also write the training graphs into this folder
     #[arg(long, value_name = "DIR")]
     pub save_graph: Option<PathBuf>,
+    #[command(flatten)]
+    pub network: Network,
+    #[command(flatten)]
+    pub learning: Learning,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum Family {
-    /// Coarse-to-fine DeepFRAME
-    Texture,
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "The model (defaults suit the family and the data)")]
+pub(super) struct Network {
+    /// Your own network x -> f, exported from PyTorch
+    #[arg(long, value_name = "FILE")]
+    pub net: Option<PathBuf>,
+    /// Convolutions, or for a table hidden layers
+    #[arg(long, value_name = "N", value_parser = between(0, 8))]
+    pub depth: Option<usize>,
+    /// The filters or units of the first layer
+    #[arg(long, value_name = "N", value_parser = between(1, 1024))]
+    pub width: Option<usize>,
+    /// What follows each layer
+    #[arg(long, value_enum)]
+    pub activation: Option<Activation>,
+    /// What the network tilts
+    #[arg(long, value_enum, default_value_t = Reference::Gaussian)]
+    pub reference: Reference,
+    /// σ in the energy ‖x‖²/2σ² − f(x)
+    #[arg(long, value_name = "S", value_parser = positive)]
+    pub sigma: Option<f32>,
+    /// Show the network the data as it is, not centred and scaled
+    #[arg(long)]
+    pub raw_units: bool,
+    /// A texture's pyramid levels
+    #[arg(long, value_name = "N", value_parser = between(1, Exemplar::MAX_LEVELS))]
+    pub levels: Option<usize>,
+    /// The size at which photos of objects are learned [default: at most 64 a side]
+    #[arg(long, value_name = "WxH")]
+    pub size: Option<Size>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum Rule {
-    /// A few Langevin steps from noise, as the runtime will take them
-    ShortRun,
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Learning (defaults suit the family and the rule)")]
+pub(super) struct Learning {
+    /// Updates, over all levels
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub updates: Option<u32>,
+    /// How a gradient becomes a step
+    #[arg(long, alias = "optimizer", value_enum, default_value_t = Ascent::Adam)]
+    pub optimiser: Ascent,
+    /// The peak learning rate
+    #[arg(long, value_name = "R", value_parser = positive)]
+    pub learning_rate: Option<f32>,
+    /// The examples, and the chains, of one update; rounded up to an even number
+    #[arg(long, value_name = "N", value_parser = between(1, 4096))]
+    pub batch: Option<usize>,
+    /// The steps that chains take in one update
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub steps: Option<u32>,
+    /// δ in x ← x − (δ²/2) ∇E + δz
+    #[arg(long, value_name = "D", value_parser = positive)]
+    pub step_size: Option<f32>,
+    /// The noise of nce [default: mixture]
+    #[arg(long, value_enum)]
+    pub noise: Option<NoiseKind>,
+    /// Under nce, the rows of noise for each row of data [default: 2]
+    #[arg(long, value_name = "NU", value_parser = noise_ratio)]
+    pub noise_ratio: Option<f32>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -98,6 +146,17 @@ pub(super) struct Export {
     /// The new model file
     #[arg(short, long)]
     pub output: PathBuf,
+}
+
+fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least as u64..=most as u64)
+}
+
+fn noise_ratio(text: &str) -> Result<f32, &'static str> {
+    positive(text)
+        .ok()
+        .filter(|&ratio| ratio <= 100.0)
+        .ok_or("expected a number above 0, up to 100")
 }
 
 fn positive(text: &str) -> Result<f32, &'static str> {

@@ -1,77 +1,126 @@
 //! `trainer fit`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use deepframe_runtime::cli::notice;
-use deepframe_runtime::io::{DataFile, OutputFile, read_image};
+use deepframe_runtime::io::{DataFile, OutputFile};
 use deepframe_runtime::model::Domain;
-use deepframe_runtime::{Model, Options, Sampler, Synthesis};
+use deepframe_runtime::{Model, Options, Sampler};
 use rayon::ThreadPoolBuilder;
 
 use super::args;
+use super::plan::Plan;
 use super::progress::ProgressDisplay;
-use crate::data::Exemplar;
-use crate::learn::{Recipe, TextureFit};
+use super::source::{self, Source};
+use crate::learn::{Fit, GRAPH_NAMES, Progress};
+use crate::network::{Imported, Network};
+use crate::report::{Comparison, Report};
 use crate::session::Device;
 
 pub(super) fn fit(args: &args::Fit) -> Result<()> {
     let threads = args.threads.unwrap_or(0);
     ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-    let model_file = OutputFile::reserve(&args.output, &[&args.data])?;
-    let image = read_image(&args.data)?;
-    let sample_path = args.output.with_extension("sample.png");
-    let inputs = [args.data.as_path(), &args.output];
-    let sample_file =
-        DataFile::reserve(&sample_path, &inputs, Domain::Image(None), image.pixels.dim().2)?;
-    let exemplar = Exemplar::new(image.pixels.view(), args.levels)
-        .with_context(|| args.data.display().to_string())?;
-    drop(image.pixels);
+    let net = args.network.net.as_deref().map(Imported::load).transpose()?;
+    let files = source::files(args)?;
+    let inputs: Vec<PathBuf> =
+        files.iter().chain(net.iter().flat_map(Imported::files)).cloned().collect();
+    let mut inputs: Vec<&Path> = inputs.iter().map(PathBuf::as_path).collect();
+    let model_file = OutputFile::reserve(&args.output, &inputs)?;
+    inputs.push(&args.output);
+    let [report_path, metrics_path] =
+        ["report.html", "metrics.jsonl"].map(|end| args.output.with_extension(end));
+    let (report_file, metrics_file) =
+        (OutputFile::reserve(&report_path, &inputs)?, OutputFile::reserve(&metrics_path, &inputs)?);
 
-    let mut recipe = Recipe::default();
-    (recipe.seed, recipe.updates, recipe.learning_rate) =
-        (args.seed, args.updates, args.learning_rate);
-    let fit = TextureFit::new(&exemplar, recipe)?;
-    if let Some(folder) = &args.save_graph {
-        save_graphs(&fit, folder, args)?;
-    }
+    let source = Source::read(args, &files, net.as_ref().map(Network::state_shape).as_deref())?;
+    let (data, names) = (source.data(), &source.data().description().channels);
+    let (domain, ending) = match (&source, names.len()) {
+        (Source::Table(_), _) => (Domain::Row, "sample.csv"),
+        (_, 1 | 3) => (Domain::Image(None), "sample.png"),
+        _ => (Domain::Image(None), "sample.npy"),
+    };
+    let sample_path = args.output.with_extension(ending);
+    let sample_file = DataFile::reserve(&sample_path, &inputs, domain, names)?;
+    let mut plan = Plan::new(args, &source, net)?;
+    let graph_files = args
+        .save_graph
+        .iter()
+        .map(|folder| reserve_graphs(folder, &inputs, &model_file))
+        .collect::<Result<Vec<_>>>()?;
+
     let device = Device::open(args.device, &|text| notice(text))?;
-    if image.had_transparency {
-        notice("note: transparency is ignored; the colours beneath it are learned");
+    plan.calibrate(&device)?;
+    let fit = Fit::new(plan.network(), data, plan.recipe)?;
+    for (file, graph) in graph_files.iter().flatten().zip(fit.graphs()) {
+        file.write(&graph.to_bytes())?;
     }
-    let [height, width, channels] = exemplar.shape();
-    let colour = if channels == 1 { "grey" } else { "colour" };
-    notice(format_args!(
-        "learning a {width}x{height} {colour} texture; levels: {}",
-        exemplar.levels()
-    ));
-
-    let mut display = ProgressDisplay::new(args.updates, exemplar.levels());
-    let trained = fit.run(&device, |progress| display.advance(progress));
+    let family = if args.network.net.is_some() { "imported".into() } else { name(&plan.family) };
+    let summary = format!("{family} by {} from {}", name(&plan.recipe.rule), source.summary());
+    notice(format_args!("learning {summary}"));
+    let (mut display, mut history) =
+        (ProgressDisplay::new(plan.recipe.updates, data.levels()), Vec::new());
+    let trained = fit.run(&family, &device, |progress| {
+        display.advance(progress);
+        history.push(progress);
+    });
     drop(display);
-    model_file.write(&trained?)?;
+    let trained = trained?;
+    model_file.write(&trained.file)?;
+    metrics_file.write(json_lines(&history)?.as_bytes())?;
 
-    let sampler =
-        Sampler::new(&Model::load(&args.output)?, Options { threads, ..Options::default() })?;
-    sample_file.write(sampler.synthesize::<f32>(&Synthesis::default())?.view())?;
-    notice(format_args!("wrote {} and {}", args.output.display(), sample_path.display()));
+    let model = Model::load(&args.output)?;
+    let sampler = Sampler::new(&model, Options { threads, ..Options::default() })?;
+    let comparison = Comparison::draw(&model, &sampler, data, &plan.recipe, plan.frame())?;
+    sample_file.write(comparison.sample().view())?;
+    let title = args.output.file_name().unwrap_or_default().to_string_lossy();
+    let filters = plan.network().first_filters(&trained.weights);
+    let potentials =
+        plan.frame().map(|frame| frame.potentials(&trained.weights)).unwrap_or_default();
+    let report = Report {
+        title: &title,
+        summary: &summary,
+        model: &model,
+        sampler: &sampler,
+        history: &history,
+        comparison: &comparison,
+        filters,
+        potentials,
+    };
+    report_file.write(report.html()?.as_bytes())?;
+    let verdict = comparison.verdict();
+    notice(format_args!("{}{}", if verdict.is_poor { "warning: " } else { "" }, verdict.text));
+    notice(format_args!(
+        "wrote {}, {}, {} and {}",
+        args.output.display(),
+        sample_path.display(),
+        report_path.display(),
+        metrics_path.display()
+    ));
     Ok(())
 }
 
-fn save_graphs(fit: &TextureFit<'_>, folder: &Path, args: &args::Fit) -> Result<()> {
+fn name(choice: &impl ValueEnum) -> String {
+    choice.to_possible_value().map_or(String::new(), |value| value.get_name().into())
+}
+
+fn json_lines(history: &[Progress]) -> Result<String> {
+    history.iter().map(|progress| Ok(serde_json::to_string(progress)? + "\n")).collect()
+}
+
+fn reserve_graphs(folder: &Path, inputs: &[&Path], model: &OutputFile) -> Result<Vec<OutputFile>> {
     fs::create_dir_all(folder)
         .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    let reserve = |name: &str| {
-        let file = OutputFile::reserve(&folder.join(name).with_extension("onnx"), &[&args.data])?;
-        let is_model = file.is_same_as(&OutputFile::reserve(&args.output, &[])?);
-        ensure!(!is_model, "{} cannot hold both the model and a graph", args.output.display());
-        Ok(file)
+    let reserve = |name: &&str| {
+        let path = folder.join(name).with_extension("onnx");
+        ensure!(
+            !OutputFile::reserve(&path, &[])?.is_same_as(model),
+            "{} cannot hold both the model and a graph",
+            path.display()
+        );
+        Ok(OutputFile::reserve(&path, inputs)?)
     };
-    let files: Vec<OutputFile> =
-        fit.graphs().iter().map(|graph| reserve(graph.name())).collect::<Result<_>>()?;
-    Ok(files
-        .iter()
-        .zip(fit.graphs())
-        .try_for_each(|(file, graph)| file.write(&graph.to_bytes()))?)
+    GRAPH_NAMES.iter().map(reserve).collect()
 }

@@ -2,17 +2,19 @@
 
 mod args;
 mod fit;
+mod plan;
 mod progress;
+mod source;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use deepframe_runtime::Method;
 use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::OutputFile;
 use deepframe_runtime::model::{Level, read_file};
 
-use crate::graph::ForeignGraph;
 use crate::network::Imported;
 use args::Command;
 
@@ -28,12 +30,11 @@ pub fn main() -> ExitCode {
 fn import(args: &args::Import) -> Result<()> {
     let args::Import { sigma, steps, step_size, .. } = *args;
     let level = Level { sigma, step_size, steps, start: sigma };
-    level.check().map_err(anyhow::Error::msg)?;
-    let graph = ForeignGraph::load(&args.network)?;
-    let inputs: Vec<&Path> = graph.files().iter().map(PathBuf::as_path).collect();
+    level.check(Method::Langevin).map_err(anyhow::Error::msg)?;
+    let network = Imported::load(&args.network)?;
+    let inputs: Vec<&Path> = network.files().iter().map(PathBuf::as_path).collect();
     let output = OutputFile::reserve(&args.output, &inputs)?;
-    let network = Imported::new(&graph, level)?;
-    output.write(&crate::export::model_file(&network, &[Vec::new()], &network.card())?)?;
+    output.write(&network.into_model(level)?)?;
     if steps.is_none() || step_size.is_none() {
         notice(
             "note: to sample this model, give --steps and --step-size here or to `runtime synthesize`",

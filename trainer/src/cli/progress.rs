@@ -15,7 +15,7 @@ pub(super) struct ProgressDisplay {
 
 impl ProgressDisplay {
     pub fn new(updates: u32, levels: usize) -> Self {
-        let template = "{msg} {wide_bar} {pos}/{len}, {eta} left";
+        let template = "{wide_bar} {msg}{pos}/{len}, {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::new(updates.into())
             .with_style(style)
@@ -23,16 +23,20 @@ impl ProgressDisplay {
         Self { bar, updates: updates.into(), levels }
     }
 
-    pub fn advance(&mut self, Progress { level, gap, cosine }: Progress) {
+    pub fn advance(&mut self, Progress { level, gap, cosine, .. }: Progress) {
         self.bar.inc(1);
         let (done, updates) = (self.bar.position(), self.updates);
-        let level = format!("level {}/{}", level + 1, self.levels);
+        let level = if self.levels > 1 {
+            format!("level {}/{}, ", level + 1, self.levels)
+        } else {
+            String::new()
+        };
         if !self.bar.is_hidden() {
             self.bar.set_message(level);
         } else if done.is_multiple_of(updates.div_ceil(PLAIN_LINES)) || done == updates {
             let left = self.bar.elapsed().as_secs_f64() * (updates - done) as f64 / done as f64;
             notice(format_args!(
-                "{level}, update {done}/{updates}, gap {gap:+.3}, cosine {cosine:.2}, {left:.0} s left"
+                "{level}update {done}/{updates}, gap {gap:+.3}, cosine {cosine:.2}, {left:.0} s left"
             ));
         }
     }

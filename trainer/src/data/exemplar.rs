@@ -1,11 +1,12 @@
 //! One photo of a texture, as a pyramid.
 
-use deepframe_runtime::model::Units;
 use deepframe_runtime::sample::noise::Stream;
-use deepframe_runtime::sample::pyramid::halve;
+use deepframe_runtime::sample::pyramid::{halve, implied_mean};
 use ndarray::{ArrayD, ArrayView3, Axis};
 
+use super::seamless::FADE;
 use super::whitening::Moments;
+use super::{Data, Description, Scaling, channel_names, periodic_cut, range_of};
 use crate::{Error, Result};
 
 /// A little more than the network sees at once.
@@ -24,7 +25,7 @@ const UNREACHED_SHARE: f32 = 0.05;
 /// statistics of plain crops can be met by no periodic image, and training on them diverges.
 #[derive(Debug)]
 pub struct Exemplar {
-    units: Units,
+    description: Description,
     /// `[1, C, H, W]`, coarsest first.
     levels: Vec<ArrayD<f32>>,
 }
@@ -34,8 +35,12 @@ impl Exemplar {
     pub const MAX_LEVELS: usize = 6;
 
     /// Prepares `[H, W, C]` pixels. Without `levels`, their number suits the size of its features.
-    pub fn new(pixels: ArrayView3<'_, f32>, levels: Option<usize>) -> Result<Self> {
-        let (height, width, _) = pixels.dim();
+    pub fn new(
+        pixels: ArrayView3<'_, f32>,
+        levels: Option<usize>,
+        scaling: Scaling,
+    ) -> Result<Self> {
+        let (height, width, channels) = pixels.dim();
         let too_small = |what: &str, least: usize| {
             Error::Data(format!(
                 "{width}x{height} is too small {what}: each side needs {least} pixels"
@@ -44,13 +49,15 @@ impl Exemplar {
         if height.min(width) < LEAST_SIDE {
             return Err(too_small("to learn from", LEAST_SIDE));
         }
-        let moments = Moments::of(pixels);
+        let moments = Moments::of(
+            pixels.to_shape((height * width, channels)).expect("as many values").view(),
+        );
         if moments.largest_variance().sqrt() < LEAST_DEVIATION {
             return Err(Error::Data(
                 "the image is too flat to learn from: it is nearly all one colour".into(),
             ));
         }
-        let units = moments.units();
+        let units = moments.colour_units(scaling);
         let mut pyramid = vec![units.encode(pixels.insert_axis(Axis(0)).into_dyn())?];
         for finer in 0..Self::MAX_LEVELS + HALVINGS_PAST_REACH - 1 {
             pyramid.push(halve(&pyramid[finer])?);
@@ -65,40 +72,52 @@ impl Exemplar {
             }
             Some(levels) => levels,
         };
+        let description = Description {
+            channels: channel_names(channels),
+            units,
+            shape: vec![height, width, channels],
+            range: range_of(pyramid[0].view()),
+        };
         pyramid.truncate(levels);
         pyramid.reverse();
-        Ok(Self { units, levels: pyramid })
+        Ok(Self { description, levels: pyramid })
+    }
+}
+
+impl Data for Exemplar {
+    fn description(&self) -> &Description {
+        &self.description
     }
 
-    /// The map between the photo's colours and model units.
-    pub fn units(&self) -> &Units {
-        &self.units
-    }
-
-    /// The number of levels.
-    pub fn levels(&self) -> usize {
+    fn levels(&self) -> usize {
         self.levels.len()
     }
 
-    /// The photo's height, width and channels.
-    pub fn shape(&self) -> [usize; 3] {
-        let shape = self.levels[self.levels() - 1].shape();
-        [shape[2], shape[3], shape[1]]
+    /// Crops come from anywhere, and wrap around the photo's edges.
+    fn batch(&self, level: usize, shape: &[usize], stream: Stream) -> ArrayD<f32> {
+        let image = &self.levels[level];
+        let planes = image.index_axis(Axis(0), 0);
+        let mut crops = ndarray::Array4::zeros([0, 1, 2, 3].map(|axis| shape[axis]));
+        for (item, mut crop) in crops.outer_iter_mut().enumerate() {
+            let [rows, columns] = [2, 3].map(|axis| {
+                let length = image.shape()[axis];
+                let start = stream.below((2 * item + axis) as u64, length);
+                (start..start + shape[axis]).map(|index| index % length).collect::<Vec<_>>()
+            });
+            crop.indexed_iter_mut()
+                .for_each(|((c, y, x), value)| *value = planes[[c, rows[y], columns[x]]]);
+        }
+        crops.into_dyn()
     }
 
-    /// A `[1, C, side, side]` crop of a level from anywhere in it, wrapping around its edges.
-    pub fn crop(&self, level: usize, side: usize, stream: Stream) -> ArrayD<f32> {
-        let image = &self.levels[level];
-        let indices = |axis: usize| {
-            let length = image.shape()[axis];
-            let start = stream.below(axis as u64, length);
-            (start..start + side).map(|index| index % length).collect::<Vec<_>>()
-        };
-        let (rows, columns) = (indices(2), indices(3));
-        let planes = image.index_axis(Axis(0), 0);
-        let shape = (1, planes.len_of(Axis(0)), side, side);
-        ndarray::Array4::from_shape_fn(shape, |(_, c, y, x)| planes[[c, rows[y], columns[x]]])
-            .into_dyn()
+    fn states(&self, level: usize, shape: &[usize], stream: Stream) -> Result<[ArrayD<f32>; 2]> {
+        let side = shape[3];
+        let states = periodic_cut(
+            &self.batch(level, &[shape[0], shape[1], side + FADE, side + FADE], stream),
+            side,
+        );
+        let mean = if level == 0 { ArrayD::zeros(shape) } else { implied_mean(&states)? };
+        Ok([states, mean])
     }
 }
 

@@ -1,12 +1,17 @@
 //! Model units in which the channels have zero mean and are nearly white.
 
 use deepframe_runtime::model::Units;
-use ndarray::{Array1, Array2, ArrayView3, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+
+use super::Scaling;
 
 /// This share of the largest variance is added to each, so that faint colour noise stays faint.
-const FLOOR: f64 = 0.05;
+const COLOUR_FLOOR: f64 = 0.05;
+/// A column that others determine keeps this share of its variance.
+const COLUMN_FLOOR: f64 = 1e-4;
+const ROWS_AT_ONCE: usize = 4096;
 
-/// The mean and covariance of an image's channels.
+/// The mean and covariance of an image's channels, or of a table's columns.
 #[derive(Debug)]
 pub(super) struct Moments {
     mean: Array1<f64>,
@@ -14,15 +19,16 @@ pub(super) struct Moments {
 }
 
 impl Moments {
-    pub fn of(pixels: ArrayView3<'_, f32>) -> Self {
-        let (height, width, channels) = pixels.dim();
-        let count = (height * width) as f64;
-        let plane =
-            |channel: usize| pixels.slice(s![.., .., channel]).into_iter().map(|&v| f64::from(v));
-        let mean = Array1::from_shape_fn(channels, |i| plane(i).sum::<f64>() / count);
-        let covariance = Array2::from_shape_fn((channels, channels), |(i, j)| {
-            plane(i).zip(plane(j)).map(|(a, b)| (a - mean[i]) * (b - mean[j])).sum::<f64>() / count
-        });
+    pub fn of(rows: ArrayView2<'_, f32>) -> Self {
+        let (count, columns) = (rows.nrows() as f64, rows.ncols());
+        let blocks =
+            || rows.axis_chunks_iter(Axis(0), ROWS_AT_ONCE).map(|block| block.mapv(f64::from));
+        let mean = blocks()
+            .fold(Array1::zeros(columns), |sum, block| sum + block.sum_axis(Axis(0)))
+            / count;
+        let products = blocks().map(|block| block - &mean).map(|block| block.t().dot(&block));
+        let covariance =
+            products.fold(Array2::zeros((columns, columns)), |sum, part| sum + part) / count;
         Self { mean, covariance }
     }
 
@@ -34,36 +40,57 @@ impl Moments {
         projection.dot(&self.covariance).diag().sum()
     }
 
-    /// Whitens by the Cholesky factor L of the floored covariance: data = L · model + mean.
-    pub fn units(&self) -> Units {
-        let channels = self.mean.len();
-        let floored =
-            &self.covariance + Array2::<f64>::eye(channels) * FLOOR * self.largest_variance();
-        let mut lower = Array2::<f64>::zeros((channels, channels));
-        let mut inverse = Array2::<f64>::eye(channels);
-        for i in 0..channels {
-            for j in 0..=i {
-                let rest = floored[[i, j]] - lower.row(i).dot(&lower.row(j));
-                lower[[i, j]] = if i == j { rest.sqrt() } else { rest / lower[[j, j]] };
+    /// Colours share one scale.
+    pub fn colour_units(&self, scaling: Scaling) -> Units {
+        self.units(scaling, Array2::eye(self.mean.len()) * COLOUR_FLOOR * self.largest_variance())
+    }
+
+    /// Each column has a scale of its own.
+    pub fn column_units(&self, scaling: Scaling) -> Units {
+        self.units(scaling, Array2::from_diag(&self.covariance.diag()) * COLUMN_FLOOR)
+    }
+
+    /// data = L · model + mean, where L is the Cholesky factor of the floored covariance.
+    fn units(&self, scaling: Scaling, floor: Array2<f64>) -> Units {
+        let [lower, inverse] = match scaling {
+            Scaling::Whitened => cholesky(&(&self.covariance + floor)),
+            Scaling::Standardised => {
+                cholesky(&(Array2::from_diag(&self.covariance.diag()) + floor))
             }
-            let solved = lower.slice(s![i, ..i]).dot(&inverse.slice(s![..i, ..]));
-            let row = (&inverse.row(i) - solved) / lower[[i, i]];
-            inverse.row_mut(i).assign(&row);
-        }
-        let narrow =
-            |row: ndarray::ArrayView1<'_, f64>| row.iter().map(|&value| value as f32).collect();
+            Scaling::Raw => return Units::identity(self.mean.len()),
+        };
         Units {
             offset: narrow(self.mean.view()),
-            to_model: inverse.rows().into_iter().map(narrow).collect(),
-            to_data: lower.rows().into_iter().map(narrow).collect(),
+            to_model: inverse.outer_iter().map(narrow).collect(),
+            to_data: lower.outer_iter().map(narrow).collect(),
         }
     }
+}
+
+/// The lower triangular L with L·Lᵀ = `matrix`, and its inverse.
+pub(super) fn cholesky(matrix: &Array2<f64>) -> [Array2<f64>; 2] {
+    let (mut lower, mut inverse) =
+        (Array2::<f64>::zeros(matrix.dim()), Array2::eye(matrix.nrows()));
+    for i in 0..matrix.nrows() {
+        for j in 0..=i {
+            let rest = matrix[[i, j]] - lower.row(i).dot(&lower.row(j));
+            lower[[i, j]] = if i == j { rest.sqrt() } else { rest / lower[[j, j]] };
+        }
+        let solved = lower.slice(s![i, ..i]).dot(&inverse.slice(s![..i, ..]));
+        let row = (&inverse.row(i) - solved) / lower[[i, i]];
+        inverse.row_mut(i).assign(&row);
+    }
+    [lower, inverse]
+}
+
+pub(super) fn narrow(values: ArrayView1<'_, f64>) -> Vec<f32> {
+    values.iter().map(|&value| value as f32).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use deepframe_runtime::sample::noise::Stream;
-    use ndarray::{Array3, Axis};
+    use ndarray::Array3;
 
     use super::*;
 
@@ -74,9 +101,10 @@ mod tests {
         let pixels = Array3::from_shape_fn((30, 40, 3), |(y, x, c)| {
             0.5 + amount(y, x) * [1.0, 2.0, -2.0][c]
         });
-        let moments = Moments::of(pixels.view());
+        let moments = Moments::of(pixels.to_shape((1200, 3)).unwrap().view());
         assert!((moments.largest_variance() / moments.covariance[[0, 0]] - 9.0).abs() < 1e-4);
-        let (units, batch) = (moments.units(), pixels.insert_axis(Axis(0)).into_dyn());
+        let (units, batch) =
+            (moments.colour_units(Scaling::Whitened), pixels.insert_axis(Axis(0)).into_dyn());
         let states = units.encode(batch.view()).unwrap();
         assert!((states.powi(2).sum() / 1200.0 - 1.0 / 1.05).abs() < 1e-3);
         let error = units.decode::<f32>(states.view()).unwrap() - batch;

@@ -5,7 +5,7 @@
 
 use tract_onnx::pb::tensor_proto::DataType;
 
-use super::onnx::{Writer, float, int, ints, signed};
+use super::onnx::{Writer, float, int, ints, signed, text};
 use super::{Convolution, Dim, Graph, Node, Onnx, Op, Padding, Value, Window};
 use crate::{Error, Result};
 
@@ -33,7 +33,11 @@ impl Graph {
         for (node, is_needed) in nodes.iter().zip(is_needed) {
             let operands: Vec<&str> =
                 node.inputs.iter().map(|&index| names[index].as_str()).collect();
-            names.push(if is_needed { writer.lower(node, &operands) } else { String::new() });
+            names.push(if is_needed {
+                writer.lower(node, &operands, &nodes)
+            } else {
+                String::new()
+            });
         }
         for (name, value) in outputs {
             writer.output(name.as_ref(), &names[value.index], &nodes[value.index].shape);
@@ -43,7 +47,7 @@ impl Graph {
 }
 
 impl Writer {
-    fn lower(&mut self, node: &Node, operands: &[&str]) -> String {
+    fn lower(&mut self, node: &Node, operands: &[&str], nodes: &[Node]) -> String {
         match &node.op {
             Op::Input { name, shape } => self.input(name, DataType::Float, shape),
             Op::Index { name } => self.input(name, DataType::Int64, &[]),
@@ -81,6 +85,19 @@ impl Writer {
                 let axes = self.integers(&signed(axes));
                 self.op("ReduceSum", &[operands[0], &axes], vec![int("keepdims", 0)])
             }
+            Op::LogSumExp(axis) => self.op(
+                "ReduceLogSumExp",
+                operands,
+                vec![ints("axes", &[*axis]), int("keepdims", 0)],
+            ),
+            Op::Lookup => {
+                let (table, entries) = (
+                    self.flatten(operands[0]),
+                    self.entries(operands[1], &nodes[node.inputs[0]].shape),
+                );
+                self.op("Gather", &[&table, &entries], vec![])
+            }
+            Op::Tally => self.tally(operands[0], operands[1], &node.shape),
             Op::Unsqueeze(axes) => {
                 let axes = self.integers(&signed(axes));
                 self.op("Unsqueeze", &[operands[0], &axes], vec![])
@@ -117,6 +134,38 @@ impl Writer {
         let lengths: Vec<usize> = shape.iter().map(|dim| dim.fixed().unwrap_or(0)).collect();
         let lengths = self.integers(&signed(&lengths));
         self.op("Reshape", &[x, &lengths], vec![])
+    }
+
+    fn flatten(&mut self, x: &str) -> String {
+        let rest = self.integers(&[-1]);
+        self.op("Reshape", &[x, &rest], vec![])
+    }
+
+    /// Indices into a flattened table. They are int32, as tract takes int64 for symbolic lengths.
+    /// Each row's number is exact in f16, where its offset might not be.
+    fn entries(&mut self, t: &str, table: &[Dim]) -> String {
+        let [rows, length] = [0, 1].map(|axis| table[axis].fixed().unwrap_or(0));
+        let [first, last, step] =
+            [0.0, length as f32 - 0.5, length as f32].map(|value| self.scalar(value));
+        let numbers =
+            self.floats(&format!("rows{rows}"), &[1, rows, 1, 1], (0..rows).map(|row| row as f32));
+        let offsets = self.op("Mul", &[&numbers, &step], vec![]);
+        let clipped = self.op("Clip", &[t, &first, &last], vec![]);
+        let entries = self.op("Add", &[&clipped, &offsets], vec![]);
+        self.op("Cast", &[&entries], vec![int("to", DataType::Int32 as i64)])
+    }
+
+    fn tally(&mut self, values: &str, t: &str, table: &[Dim]) -> String {
+        let length = table.iter().filter_map(Dim::fixed).product();
+        let zeros = self.floats(&format!("zeros{length}"), &[length], (0..length).map(|_| 0.0));
+        let entries = self.entries(t, table);
+        let [entries, values] = [&entries, values].map(|map| self.flatten(map));
+        let sums = self.op(
+            "ScatterElements",
+            &[&zeros, &entries, &values],
+            vec![text("reduction", "add")],
+        );
+        self.reshape(&sums, table)
     }
 
     /// The gaps are zeros padded onto a new axis, which is then merged with the old.

@@ -73,7 +73,7 @@ impl Graph {
         self.wire(Op::Scalar(value), &[])
     }
 
-    /// A named constant.
+    /// A named constant. One name stands for one set of values.
     pub fn constant(&self, name: &str, values: ArrayD<f32>) -> Value<'_> {
         self.wire(Op::Constant { name: name.into(), values: values.into_shared() }, &[])
     }
@@ -106,7 +106,8 @@ impl Graph {
         self.value(nodes.len() - 1)
     }
 
-    fn fail(&self, reason: String) {
+    /// Keeps the first fault, for [`to_onnx`](Self::to_onnx) to report.
+    pub(crate) fn fail(&self, reason: String) {
         self.fault.get_or_init(|| reason);
     }
 }

@@ -114,12 +114,15 @@ impl Writer {
         shape: &[usize],
         values: impl Iterator<Item = f32>,
     ) -> String {
-        self.graph.initializer.push(tensor(
-            name,
-            DataType::Float,
-            shape,
-            values.flat_map(f32::to_le_bytes),
-        ));
+        // A network that is applied twice names its constants twice.
+        if !self.graph.initializer.iter().any(|known| known.name == name) {
+            self.graph.initializer.push(tensor(
+                name,
+                DataType::Float,
+                shape,
+                values.flat_map(f32::to_le_bytes),
+            ));
+        }
         name.into()
     }
 
@@ -163,6 +166,10 @@ pub(super) fn ints(name: &str, values: &[usize]) -> AttributeProto {
 
 pub(super) fn float(name: &str, f: f32) -> AttributeProto {
     AttributeProto { f, ..attribute(name, AttributeType::Float) }
+}
+
+pub(super) fn text(name: &str, value: &str) -> AttributeProto {
+    AttributeProto { s: value.into(), ..attribute(name, AttributeType::String) }
 }
 
 pub(super) fn signed(values: &[usize]) -> Vec<i64> {

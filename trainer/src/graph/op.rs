@@ -102,6 +102,8 @@ pub enum Op {
     LeakySlope(f32),
     /// `(x)`: sums these ascending axes away.
     Sum(Vec<usize>),
+    /// `(x)`: ln Σ eˣ, which sums this axis away.
+    LogSumExp(usize),
     /// `(x)`: inserts axes of length 1, which are these ascending axes of the result.
     Unsqueeze(Vec<usize>),
     /// `(x, like)`: broadcasts.
@@ -116,6 +118,11 @@ pub enum Op {
     Window(Window),
     /// `(x)`: places x in a window of an axis of this length, among zeros.
     Scatter(Window, usize),
+    /// `(table, t)`: from `[K, P]` and `[N, K, H, W]`, each channel's entry ⌊t⌋, or the nearest
+    /// that there is.
+    Lookup,
+    /// `(values, t, like table)`: adds each value to the entry that `Lookup` reads for its t.
+    Tally,
     /// `(x, weights)`, or with a `bias` of one value for each filter.
     Conv(Convolution),
     /// `(dy, weights, like x)`: a convolution's gradient for its input.

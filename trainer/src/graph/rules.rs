@@ -25,6 +25,9 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
             let dy = dy.unexpanded();
             Some(if dy.shape().is_empty() { dy } else { dy.unsqueeze(axes) }.expand(x))
         }
+        Op::LogSumExp(axis) => Some(dy.unsqueeze(&[*axis]) * (x - y.unsqueeze(&[*axis])).exp()),
+        Op::Lookup => (position == 0).then(|| dy.apply(Op::Tally, &[operands[1], x])),
+        Op::Tally => (position == 0).then(|| dy.lookup(operands[1])),
         Op::Unsqueeze(axes) => Some(dy.sum(axes.iter().copied())),
         Op::Expand => (position == 0).then(|| unbroadcast(dy, x)),
         Op::MatMul if position == 0 => Some(dy.matmul(operands[1].transpose())),

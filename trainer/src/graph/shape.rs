@@ -84,6 +84,17 @@ pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
             let kept = (0..x.len()).filter(|axis| !axes.contains(axis)).map(|axis| x[axis].clone());
             fit(are_axes(axes, x.len()).then(|| kept.collect()), &format!("the axes {axes:?}"))
         }
+        (Op::LogSumExp(axis), [x]) => fit(
+            (*axis < x.len()).then(|| [&x[..*axis], &x[axis + 1..]].concat()),
+            &format!("the axis {axis}"),
+        ),
+        (Op::Lookup, [table, t]) => {
+            fit(is_table_for(table, t).then(|| t.to_vec()), "[K, P] and [N, K, H, W]")
+        }
+        (Op::Tally, [values, t, table]) => fit(
+            (values == t && is_table_for(table, t)).then(|| table.to_vec()),
+            "values, t and a table",
+        ),
         (Op::Unsqueeze(axes), [x]) => {
             let shape = are_axes(axes, x.len() + axes.len()).then(|| {
                 let mut shape = x.to_vec();
@@ -165,6 +176,10 @@ fn segments(shape: &[Dim]) -> (Vec<(usize, &Dim, usize)>, usize) {
         }
     }
     (free, values)
+}
+
+fn is_table_for(table: &[Dim], t: &[Dim]) -> bool {
+    matches!((table, t), ([rows @ Dim::Fixed(_), Dim::Fixed(1..)], [_, channels, _, _]) if rows == channels)
 }
 
 fn holds(length: usize, window: Window) -> bool {

@@ -1,5 +1,6 @@
 //! A handle on a node, with the operators that networks are written in.
 
+use std::f32::consts::FRAC_1_SQRT_2;
 use std::ops::{Add, Div, Mul, Sub};
 
 use super::shape::broadcast;
@@ -16,6 +17,11 @@ impl<'g> Value<'g> {
     /// The node's position in [`Graph::nodes`].
     pub fn index(self) -> usize {
         self.index
+    }
+
+    /// The graph that it is part of.
+    pub fn graph(self) -> &'g Graph {
+        self.graph
     }
 
     /// The shape.
@@ -58,9 +64,44 @@ impl<'g> Value<'g> {
         self.apply(Op::Softplus, &[])
     }
 
+    /// x times the standard normal distribution function at x.
+    pub fn gelu(self) -> Self {
+        self * ((self * FRAC_1_SQRT_2).erf() + 1.0) * 0.5
+    }
+
     /// x above zero, and `leak`·x below. A leak of 0 is the ReLU.
     pub fn leaky_relu(self, leak: f32) -> Self {
         self.apply(Op::LeakyRelu(leak), &[])
+    }
+
+    /// 1 above zero, and 0 elsewhere.
+    pub fn is_positive(self) -> Self {
+        self.apply(Op::LeakySlope(0.0), &[])
+    }
+
+    /// `above` where this value is above zero, and `otherwise` elsewhere. Both must be finite.
+    pub fn select(self, above: Self, otherwise: Self) -> Self {
+        let mask = self.is_positive();
+        mask * above + (1.0 - mask) * otherwise
+    }
+
+    /// For this table `[K, P]` and `t` `[N, K, H, W]`, each channel's entry ⌊t⌋, or the nearest.
+    pub fn lookup(self, t: Self) -> Self {
+        self.apply(Op::Lookup, &[t])
+    }
+
+    /// ln Σ eˣ, which sums `axis` away.
+    pub fn log_sum_exp(self, axis: usize) -> Self {
+        self.apply(Op::LogSumExp(axis), &[])
+    }
+
+    /// The mean of everything, for a value of fixed shape.
+    pub fn mean_all(self) -> Self {
+        let count: Option<usize> = self.shape().iter().map(Dim::fixed).product();
+        if count.is_none() {
+            self.graph.fail(format!("a mean needs a fixed shape, not {:?}", self.shape()));
+        }
+        self.sum_all() / count.unwrap_or(1) as f32
     }
 
     /// Sums these ascending axes away.

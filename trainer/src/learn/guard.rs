@@ -1,31 +1,40 @@
 //! Keeps training stable, and stops it when it is not.
 
+use deepframe_runtime::model::Domain;
+use deepframe_runtime::sample::Bounds;
 use deepframe_runtime::{Model, Options, Sampler, Size, Synthesis};
 
+use super::Recipe;
 use crate::{Error, Result};
 
-const HEALTHY_COSINE: f32 = 0.6;
-/// The photo's root mean square is at most 1 in model units.
+/// Data and reference both have a root mean square of about 1, unless the units are raw.
 const RUNAWAY_SIZE: f32 = 5.0;
 
 /// The factor for all weights. Learning sharpens the energy until the fixed step overshoots, and
 /// the cosine between drifts warns of it about a hundred updates ahead.
-pub(super) fn shrinkage(cosine: f32) -> f32 {
-    1.0 - 0.1 * (HEALTHY_COSINE - cosine).clamp(0.0, 1.0)
+pub(super) fn shrinkage(cosine: f32, recipe: &Recipe) -> f32 {
+    1.0 - recipe.shrink_rate * (recipe.healthy_cosine - cosine).clamp(0.0, 1.0)
 }
 
-/// Refuses a model whose fresh chain ends far outside the photo's range.
-pub(super) fn check_fresh_chain(file: &[u8], threads: usize) -> Result<()> {
+/// Refuses a model whose fresh chain ends far outside the data's `range`.
+pub(super) fn check_fresh_chain(file: &[u8], range: &Bounds, threads: usize) -> Result<()> {
     let model = Model::from_bytes(file)?;
     let sampler = Sampler::new(&model, Options { threads, ..Options::default() })?;
-    let request = Synthesis { size: Some(Size::new(128, 128)?), ..Synthesis::default() };
+    let request = match model.domain() {
+        Domain::Image(None) => {
+            Synthesis { size: Some(Size::new(128, 128)?), ..Synthesis::default() }
+        }
+        _ => Synthesis { count: 16, ..Synthesis::default() },
+    };
     let size = match sampler.synthesize::<f32>(&request) {
         Ok(sample) => model.card().units.encode(sample.view())?.powi(2).mean().map(f32::sqrt),
         Err(deepframe_runtime::Error::Diverged(_)) => None,
         Err(error) => return Err(error.into()),
     };
+    let limit =
+        range.low.iter().chain(&range.high).fold(RUNAWAY_SIZE, |most, end| most.max(end.abs()));
     match size {
-        Some(size) if size < RUNAWAY_SIZE => Ok(()),
-        _ => Err(Error::Diverged("so that fresh samples leave the photo's range".into())),
+        Some(size) if size < limit => Ok(()),
+        _ => Err(Error::Diverged("so that fresh samples leave the data's range".into())),
     }
 }

@@ -2,12 +2,18 @@
 
 mod chain;
 mod contrast;
+mod defaults;
+mod fit;
+mod gain;
 mod guard;
 mod optimiser;
 mod pool;
 mod recipe;
-mod texture;
+mod shard;
 
-pub use chain::{ChainEnd, ChainRunner, step_graph};
-pub use recipe::Recipe;
-pub use texture::{Progress, TextureFit};
+pub use chain::{ChainEnd, ChainRunner, step_graph, sweep_graph};
+pub use defaults::Family;
+pub use fit::{Fit, GRAPH_NAMES, Progress, Trained};
+pub use gain::calibrated_gain;
+pub use optimiser::Ascent;
+pub use recipe::{Recipe, Rule};

@@ -1,4 +1,4 @@
-//! Adam ascent with a moving average of the weights, as a graph.
+//! Gradient ascent with a moving average of the weights, as a graph.
 
 use ndarray::ArrayD;
 
@@ -9,52 +9,86 @@ use crate::session::{Buffer, Program};
 
 const MOMENTUM_DECAY: f32 = 0.5;
 const SQUARE_DECAY: f32 = 0.99;
-const AVERAGE_DECAY: f32 = 0.99;
 const EPSILON: f32 = 1e-8;
-const STATE: [&str; 4] = ["weights", "average", "momentum", "square"];
+
+/// How a gradient becomes a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Ascent {
+    /// Adam
+    Adam,
+    /// Plain gradient ascent: the rate times the gradient
+    Sgd,
+}
+
+impl Ascent {
+    /// The tensors that it keeps for each parameter.
+    fn roles(self) -> &'static [&'static str] {
+        match self {
+            Self::Adam => &["weights", "average", "momentum", "square"],
+            Self::Sgd => &["weights", "average"],
+        }
+    }
+}
 
 /// `(rate, shrinkage, averaging, state…, each shard's gradients…)` to the next state.
-pub(super) fn update_graph(parameters: &[Parameter], shards: usize) -> Result<Onnx> {
+pub(super) fn update_graph(
+    parameters: &[Parameter],
+    ascent: Ascent,
+    shards: usize,
+) -> Result<Onnx> {
     let graph = Graph::default();
     let [rate, shrinkage, averaging] =
         ["rate", "shrinkage", "averaging"].map(|name| graph.scalar_input(name));
     let inputs = |role: &str| parameters.iter().map(|p| p.input(&graph, role)).collect::<Vec<_>>();
-    let [weights, average, momentum, square] = STATE.map(inputs);
+    let state: Vec<_> = ascent.roles().iter().map(|role| inputs(role)).collect();
     let gradients: Vec<_> = (0..shards).map(|shard| inputs(&format!("gradient{shard}"))).collect();
-    let mut outputs = STATE.map(|_| Vec::new());
+    let mut outputs = vec![Vec::new(); state.len()];
     for (i, parameter) in parameters.iter().enumerate() {
         let gradient = gradients[1..].iter().fold(gradients[0][i], |sum, shard| sum + shard[i])
             / shards as f32;
-        let momentum = MOMENTUM_DECAY * momentum[i] + (1.0 - MOMENTUM_DECAY) * gradient;
-        let square = SQUARE_DECAY * square[i] + (1.0 - SQUARE_DECAY) * gradient * gradient;
-        let weights = (weights[i] + rate * momentum / (square.sqrt() + EPSILON)) * shrinkage;
-        let average = average[i] + averaging * (weights - average[i]);
-        for ((outputs, role), next) in
-            outputs.iter_mut().zip(STATE).zip([weights, average, momentum, square])
-        {
+        let (step, moments) = match ascent {
+            Ascent::Sgd => (rate * gradient, vec![]),
+            Ascent::Adam => {
+                let momentum = MOMENTUM_DECAY * state[2][i] + (1.0 - MOMENTUM_DECAY) * gradient;
+                let square =
+                    SQUARE_DECAY * state[3][i] + (1.0 - SQUARE_DECAY) * gradient * gradient;
+                (rate * momentum / (square.sqrt() + EPSILON), vec![momentum, square])
+            }
+        };
+        let weights = (state[0][i] + step) * shrinkage;
+        let average = state[1][i] + averaging * (weights - state[1][i]);
+        let next = [weights, average].into_iter().chain(moments);
+        for ((outputs, role), next) in outputs.iter_mut().zip(ascent.roles()).zip(next) {
             outputs.push((parameter.named(&format!("next_{role}")), next));
         }
     }
     graph.to_onnx("update", &outputs.concat())
 }
 
-/// The weights of one level and Adam's state. After the first update they live on the device.
+/// The weights of one level and the optimiser's state. After the first update they live on the device.
 #[derive(Debug)]
 pub(super) struct Optimiser {
-    /// Every parameter's tensor for each role of `STATE` in turn.
+    ascent: Ascent,
+    average_decay: f32,
+    /// Every parameter's tensor for each role in turn.
     state: Vec<Buffer>,
     updates: i32,
 }
 
 impl Optimiser {
-    pub fn new(weights: &[ArrayD<f32>]) -> Self {
+    pub fn new(weights: &[ArrayD<f32>], ascent: Ascent, average_decay: f32) -> Self {
         let zeros: Vec<ArrayD<f32>> = weights.iter().map(|w| ArrayD::zeros(w.shape())).collect();
-        let state = [weights, weights, &zeros, &zeros].concat().into_iter().map(Buffer::from);
-        Self { state: state.collect(), updates: 0 }
+        let state = [weights, weights, &zeros, &zeros][..ascent.roles().len()].concat();
+        Self {
+            ascent,
+            average_decay,
+            state: state.into_iter().map(Buffer::from).collect(),
+            updates: 0,
+        }
     }
 
     pub fn weights(&self) -> &[Buffer] {
-        &self.state[..self.state.len() / STATE.len()]
+        &self.state[..self.state.len() / self.ascent.roles().len()]
     }
 
     /// The moving average, which samples better than the last weights do.
@@ -72,11 +106,16 @@ impl Optimiser {
         shrinkage: f32,
     ) -> Result<()> {
         self.updates = self.updates.saturating_add(1);
-        // Both moments start at zero; this undoes the bias.
-        let correction = (1.0 - SQUARE_DECAY.powi(self.updates)).sqrt()
-            / (1.0 - MOMENTUM_DECAY.powi(self.updates));
+        let correction = match self.ascent {
+            // Both moments start at zero; this undoes the bias.
+            Ascent::Adam => {
+                (1.0 - SQUARE_DECAY.powi(self.updates)).sqrt()
+                    / (1.0 - MOMENTUM_DECAY.powi(self.updates))
+            }
+            Ascent::Sgd => 1.0,
+        };
         // The average spans at most a fifth of the updates so far, so a short fit forgets its start.
-        let averaging = (1.0 - AVERAGE_DECAY).max(5.0 / (self.updates as f32 + 4.0));
+        let averaging = (1.0 - self.average_decay).max(5.0 / (self.updates as f32 + 4.0));
         let settings = [rate * correction, shrinkage, averaging].map(Buffer::scalar);
         let mut inputs: Vec<&Buffer> = settings.iter().chain(&self.state).collect();
         gradients.for_each(|gradient| inputs.push(gradient));
@@ -93,12 +132,26 @@ mod tests {
     use crate::network::Start;
     use crate::session::{Device, DeviceChoice};
 
+    fn start(ascent: Ascent) -> (Program, Optimiser) {
+        let parameter = Parameter::new("w", 0, &[1], Start::Normal(1.0));
+        let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
+        let program = device.compile(&update_graph(&[parameter], ascent, 2).unwrap(), 1).unwrap();
+        (program, Optimiser::new(&[arr1(&[1.0]).into_dyn()], ascent, 0.99))
+    }
+
+    #[test]
+    fn plain_ascent_adds_the_rate_times_the_gradient() {
+        let (mut program, mut optimiser) = start(Ascent::Sgd);
+        for expected in [1.75, 2.5] {
+            let gradients = [2.0, 4.0].map(|g| Buffer::from(arr1(&[g]).into_dyn()));
+            optimiser.update(&mut program, gradients.iter(), 0.25, 1.0).unwrap();
+            assert_eq!(optimiser.weights()[0].to_scalar().unwrap(), expected);
+        }
+    }
+
     #[test]
     fn updates_follow_adam_on_the_mean_of_the_shards() {
-        let parameter = Parameter { name: "w".into(), shape: vec![1], start: Start::Normal(1.0) };
-        let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
-        let mut program = device.compile(&update_graph(&[parameter], 2).unwrap(), 1).unwrap();
-        let mut optimiser = Optimiser::new(&[arr1(&[1.0]).into_dyn()]);
+        let (mut program, mut optimiser) = start(Ascent::Adam);
         let (mut w, mut average, mut m, mut v) = (1.0_f64, 1.0, 0.0, 0.0);
         for (t, shards) in (1..).zip([[0.5, 1.5], [-3.0, 1.0], [0.2, 0.0]]) {
             let gradients = shards.map(|g| Buffer::from(arr1(&[g]).into_dyn()));

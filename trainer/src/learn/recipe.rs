@@ -1,54 +1,96 @@
-//! The settings of a texture fit.
+//! The settings of a fit.
 
-use deepframe_runtime::sample::langevin::Settings;
+use deepframe_runtime::Method;
+use deepframe_runtime::model::Reference;
+use deepframe_runtime::sample::Settings;
+use deepframe_runtime::sample::noise::{Noise, Stream};
 
-/// The settings of a texture fit. The defaults are meant never to need tuning.
-#[derive(Clone, Copy, Debug)]
-pub struct Recipe {
-    /// The seed of the starting weights, the crops and the chains.
-    pub seed: u64,
-    /// Updates, shared evenly between the levels. The total is fixed so that the time is.
-    pub updates: u32,
-    /// Adam's peak learning rate.
-    pub learning_rate: f32,
-    /// Each level's chain. Level 0 has no coarser sample to keep, and starts at unit noise.
-    pub(super) chain: Settings,
-    /// The side of each chain's canvas.
-    pub(super) chain_side: usize,
-    /// The side of each crop of the photo. A crop costs one pass to a chain's ten, so it is larger.
-    pub(super) crop_side: usize,
-    /// Noise added to crops. It stays above the chain's own, which no model could remove.
-    pub(super) data_noise: f32,
+use super::Ascent;
+use crate::data::NoiseKind;
+
+/// What the data is contrasted with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Rule {
+    /// Fresh chains from noise, exactly as the runtime will draw them
+    ShortRun,
+    /// Chains that go on from where they stopped: maximum likelihood
+    Persistent,
+    /// Chains that start at the data: contrastive divergence
+    Cd,
+    /// Noise of known density, by logistic regression. For tables
+    Nce,
 }
 
-impl Default for Recipe {
-    fn default() -> Self {
-        Self {
-            seed: 0,
-            updates: 3000,
-            learning_rate: 2e-3,
-            // Each step goes δ²/2σ² = 0.3 of the way to the auto-encoder's output.
-            chain: Settings {
-                sigma: 1500_f32.sqrt().recip(),
-                step_size: 0.02,
-                steps: 10,
-                start: 0.5,
-            },
-            chain_side: 64,
-            crop_side: 96,
-            data_noise: 0.04,
-        }
-    }
+/// The settings of a fit. [`Family::recipe`](super::Family::recipe) gives ones that need no tuning.
+#[derive(Clone, Copy, Debug)]
+pub struct Recipe {
+    /// The seed of the starting weights, the batches and the chains.
+    pub seed: u64,
+    /// The learning rule.
+    pub rule: Rule,
+    /// What the network tilts.
+    pub reference: Reference,
+    /// The optimiser.
+    pub ascent: Ascent,
+    /// Updates, shared evenly between the levels. The total is fixed so that the time is.
+    pub updates: u32,
+    /// The peak learning rate.
+    pub learning_rate: f32,
+    /// The exported weights are a moving average that keeps this share at each update.
+    pub average_decay: f32,
+    /// Weights shrink while the cosine between drifts is below this.
+    pub healthy_cosine: f32,
+    /// The share that they lose in an update, for each unit below. Much of it starves faint filters.
+    pub shrink_rate: f32,
+    /// How chains move. MALA also jumps.
+    pub method: Method,
+    /// The chain of one update. Level 0 has no coarser sample to keep, and starts at unit noise.
+    pub chain: Settings,
+    /// The steps of a fresh chain, under every rule but `short-run`.
+    pub sampling_steps: u32,
+    /// The examples, and the chains, of one update.
+    pub batch: usize,
+    /// The side of each chain's canvas, for a stationary model.
+    pub chain_side: usize,
+    /// The side of each crop of the photo. A crop costs one pass to a chain's many, so it is larger.
+    pub crop_side: usize,
+    /// Noise added to the data. It stays above the chain's own, which no model could remove.
+    pub data_noise: f32,
+    /// Under `cd`, more noise for where the chains start. It widens the basins around the data.
+    pub start_noise: f32,
+    /// Under `persistent`, the batches of chains that take turns.
+    pub turns: u32,
+    /// The turns after which such a chain starts afresh. Chains that never do can match the data
+    /// in a place that no fresh chain finds.
+    pub life: u32,
+    /// The noise of `nce`.
+    pub noise: NoiseKind,
+    /// ν: the rows of noise for each row of data.
+    pub noise_ratio: f32,
+}
+
+/// The uses of a seed's random numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Draw {
+    Weights,
+    Pool,
+    Chain,
+    Batch,
+    DataNoise,
+    Contrast,
 }
 
 impl Recipe {
-    /// The chain of each of `count` levels.
-    pub fn levels(&self, count: usize) -> Vec<Settings> {
-        (0..count)
-            .map(
-                |level| if level == 0 { Settings { start: 1.0, ..self.chain } } else { self.chain },
-            )
-            .collect()
+    /// The chain of one update at `level`.
+    pub fn chain_at(&self, level: usize) -> Settings {
+        if level == 0 { Settings { start: 1.0, ..self.chain } } else { self.chain }
+    }
+
+    /// The chain that samples a trained `level`.
+    pub fn sampling_at(&self, level: usize) -> Settings {
+        let steps =
+            if self.rule == Rule::ShortRun { self.chain.steps } else { self.sampling_steps };
+        Settings { steps, ..self.chain_at(level) }
     }
 
     /// The updates of `level`, out of `count` levels.
@@ -60,5 +102,14 @@ impl Recipe {
     /// The rate holds for the first half of a level, and then falls to a twentieth.
     pub(super) fn rate_at(&self, progress: f32) -> f32 {
         self.learning_rate * (2.0 * (1.0 - progress) + 0.05).min(1.0)
+    }
+
+    /// Every draw is a function of the seed and its place in the run, so runs repeat.
+    pub(super) fn stream(&self, draw: Draw, place: [u64; 3]) -> Stream {
+        place.into_iter().fold(Stream::new(self.seed).split(draw as u64), Stream::split)
+    }
+
+    pub(super) fn noise_for(&self, draw: Draw, place: [u64; 3], level: usize) -> Noise {
+        Noise { seed: self.stream(draw, place).word(0), first_chain: 0, level }
     }
 }

@@ -1,18 +1,32 @@
 //! Model families. Each writes only its forward pass.
 
+mod adapted;
+mod architecture;
+mod bank;
+mod frame;
+mod frame_object;
 mod imported;
+mod mlp;
+mod object;
 mod texture;
 
+use deepframe_runtime::model::Reference;
 use deepframe_runtime::sample::noise::Stream;
-use ndarray::ArrayD;
+use ndarray::{ArrayD, Axis};
 
+pub use adapted::Adapted;
+pub use architecture::{Activation, Architecture};
+pub use frame::{Frame, Potential};
+pub use frame_object::FrameObject;
 pub use imported::Imported;
+pub use mlp::Mlp;
+pub use object::Object;
 pub use texture::Texture;
 
 use crate::graph::{Dim, Graph, Value};
 
 /// A score function with weights.
-pub trait Network {
+pub trait Network: Sync {
     /// The shape of a batch of states.
     fn state_shape(&self) -> Vec<Dim>;
 
@@ -21,6 +35,27 @@ pub trait Network {
 
     /// F = σ²f for each state of the batch. Learning F keeps the weights near 1 whatever σ is.
     fn score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Value<'g>;
+
+    /// The batch's mean F for one pixel or row, from states of a fixed shape.
+    fn mean_score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Value<'g> {
+        let pixels: usize = x.shape()[2..].iter().filter_map(Dim::fixed).product();
+        self.score(x, weights).mean_all() / pixels as f32
+    }
+
+    /// The same from crops of a photo. They do not wrap around, so only whole windows count.
+    /// `None` if the network cannot leave its padding out.
+    fn crop_score<'g>(&self, _x: Value<'g>, _weights: &[Value<'g>]) -> Option<Value<'g>> {
+        None
+    }
+
+    /// The first layer's filters `[F, C, h, w]`, for a report. A matrix counts as one filter.
+    fn first_filters(&self, weights: &[ArrayD<f32>]) -> Option<ArrayD<f32>> {
+        let is_layer =
+            |values: &&ArrayD<f32>| values.shape().iter().all(|&side| side < values.len());
+        let first = weights.iter().find(is_layer).or(weights.first())?.clone();
+        let filters = (first.ndim()..4).fold(first, |values, _| values.insert_axis(Axis(0)));
+        (filters.ndim() == 4).then_some(filters)
+    }
 }
 
 /// One tensor of weights.
@@ -35,19 +70,27 @@ pub struct Parameter {
 }
 
 /// The distribution of untrained weights.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Start {
     /// Uniform within ±1/√n, for a unit with n inputs.
     FanIn(usize),
     /// Normal, with this standard deviation.
     Normal(f32),
+    /// These values.
+    Given(ArrayD<f32>),
 }
 
 impl Parameter {
+    /// A tensor named `name` and then `layer`.
+    pub fn new(name: &str, layer: usize, shape: &[usize], start: Start) -> Self {
+        Self { name: format!("{name}{layer}"), shape: shape.to_vec(), start }
+    }
+
     /// Untrained values.
     pub fn draw(&self, stream: Stream) -> ArrayD<f32> {
         let mut values = vec![0.0; self.shape.iter().product()];
         match self.start {
+            Start::Given(ref values) => return values.clone(),
             Start::Normal(deviation) => stream.add_normals(deviation, &mut values),
             Start::FanIn(inputs) => {
                 let bound = (inputs as f32).sqrt().recip();
@@ -69,24 +112,33 @@ impl Parameter {
     }
 }
 
-/// The names of an image's channels.
-pub(crate) fn channel_names(channels: usize) -> Vec<String> {
-    match channels {
-        1 => vec!["grey".into()],
-        3 => ["red", "green", "blue"].map(String::from).into(),
-        _ => (1..=channels).map(|channel| format!("channel{channel}")).collect(),
-    }
-}
-
-/// E = (‖x − mean‖²/2 − F(x)) / σ², and ∂E/∂x. The large factor 1/σ² comes last, so that
-/// everything before it fits in half precision.
+/// E = (‖x − mean‖²/2 − F(x)) / σ², and ∂E/∂x. A uniform reference drops the first term. The large
+/// factor 1/σ² comes last, so that everything before it fits in half precision.
 pub fn energy_and_gradient<'g>(
-    network: &impl Network,
+    network: &dyn Network,
     [x, mean]: [Value<'g>; 2],
     weights: &[Value<'g>],
     sigma: f32,
+    reference: Reference,
 ) -> [Value<'g>; 2] {
     let score = network.score(x, weights);
     let (offset, pull) = (x - mean, score.gradients(&[x])[0]);
-    [(offset * offset).sum_items() * 0.5 - score, offset - pull].map(|value| value * sigma.powi(-2))
+    match reference {
+        Reference::Gaussian => [(offset * offset).sum_items() * 0.5 - score, offset - pull]
+            .map(|value| value * sigma.powi(-2)),
+        Reference::Uniform => [score, pull].map(|value| value * -sigma.powi(-2)),
+    }
+}
+
+/// A batch of states that each have the shape `item`.
+pub fn batch_of(item: &[usize]) -> Vec<Dim> {
+    [Dim::free("N")].into_iter().chain(item.iter().map(|&side| side.into())).collect()
+}
+
+fn any_size(channels: usize) -> Vec<Dim> {
+    vec![Dim::free("N"), channels.into(), Dim::free("H"), Dim::free("W")]
+}
+
+fn total<'g>(terms: impl Iterator<Item = Value<'g>>) -> Value<'g> {
+    terms.reduce(|sum, term| sum + term).expect("there is a term")
 }

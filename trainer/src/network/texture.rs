@@ -1,11 +1,8 @@
 //! DeepFRAME for textures: F(x) = Σ over layers, channels and positions of h · map.
 
-use super::{Network, Parameter, Start};
+use super::{Activation, Architecture, Network, Parameter, Start, any_size, total};
 use crate::graph::{Convolution, Dim, Padding, Value};
 
-/// Filters, kernel and stride.
-const LAYERS: [(usize, usize, usize); 3] = [(32, 3, 1), (32, 4, 2), (64, 4, 2)];
-const LEAK: f32 = 0.1;
 const GAIN: f32 = 4.0;
 
 /// One level of a stationary texture model.
@@ -13,18 +10,50 @@ const GAIN: f32 = 4.0;
 pub struct Texture {
     /// The image's channels.
     pub channels: usize,
+    /// The layers.
+    pub architecture: Architecture,
 }
 
 impl Texture {
-    /// The batch's mean F for one pixel, from states of a fixed shape. Crops of a photo do not
-    /// wrap around, so they take no `padding`, and only whole windows count.
-    pub fn score_per_pixel<'g>(
+    /// 32@3/1, 32@4/2 and 64@4/2, as filters@kernel/stride.
+    pub const DEFAULT: Architecture =
+        Architecture { depth: 3, width: 32, activation: Activation::LeakyRelu };
+
+    /// Filters, kernel and stride.
+    fn layers(&self) -> impl Iterator<Item = (usize, usize, usize)> {
+        let Architecture { depth, width, .. } = self.architecture;
+        let first = [(width, 3, 1), (width, 4, 2), (2 * width, 4, 2)];
+        first.into_iter().chain(std::iter::repeat((2 * width, 3, 1))).take(depth)
+    }
+
+    /// Each layer's h · map, and the pixels that one of its positions stands for.
+    fn weighted_maps<'g>(
+        &self,
+        x: Value<'g>,
+        weights: &[Value<'g>],
+        padding: Padding,
+    ) -> impl Iterator<Item = (Value<'g>, usize)> {
+        let (mut map, mut pixels) = (x, 1);
+        self.layers().zip(weights.as_chunks().0).map(
+            move |((_, _, stride), &[filters, bias, head])| {
+                map = self.architecture.activation.of(map.conv(
+                    filters,
+                    Some(bias),
+                    Convolution { stride, padding },
+                ));
+                pixels *= stride * stride;
+                (map * head, pixels)
+            },
+        )
+    }
+
+    fn score_per_pixel<'g>(
         &self,
         x: Value<'g>,
         weights: &[Value<'g>],
         padding: Padding,
     ) -> Value<'g> {
-        total(weighted_maps(x, weights, padding).map(|(map, _)| {
+        total(self.weighted_maps(x, weights, padding).map(|(map, _)| {
             let shape = map.shape();
             let positions: usize =
                 [0, 2, 3].iter().filter_map(|&axis| shape[axis].fixed()).product();
@@ -35,7 +64,7 @@ impl Texture {
 
 impl Network for Texture {
     fn state_shape(&self) -> Vec<Dim> {
-        vec![Dim::free("N"), self.channels.into(), Dim::free("H"), Dim::free("W")]
+        any_size(self.channels)
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -43,39 +72,25 @@ impl Network for Texture {
         let layer = |(index, (filters, kernel, _)): (usize, (usize, usize, usize))| {
             let depth = std::mem::replace(&mut channels, filters);
             let fan_in = Start::FanIn(depth * kernel * kernel);
-            let parameter =
-                |name, shape, start| Parameter { name: format!("{name}{index}"), shape, start };
             [
-                parameter("filters", vec![filters, depth, kernel, kernel], fan_in),
-                parameter("bias", vec![filters], fan_in),
-                parameter("head", vec![1, filters, 1, 1], Start::Normal(0.05)),
+                Parameter::new("filters", index, &[filters, depth, kernel, kernel], fan_in.clone()),
+                Parameter::new("bias", index, &[filters], fan_in),
+                Parameter::new("head", index, &[1, filters, 1, 1], Start::Normal(0.05)),
             ]
         };
-        LAYERS.into_iter().enumerate().flat_map(layer).collect()
+        self.layers().enumerate().flat_map(layer).collect()
     }
 
     fn score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Value<'g> {
-        let maps = weighted_maps(x, weights, Padding::Periodic(1));
+        let maps = self.weighted_maps(x, weights, Padding::Periodic(1));
         total(maps.map(|(map, pixels)| map.sum_items() * (GAIN * pixels as f32)))
     }
-}
 
-/// Each layer's h · map, and the pixels that one of its positions stands for.
-fn weighted_maps<'g>(
-    x: Value<'g>,
-    weights: &[Value<'g>],
-    padding: Padding,
-) -> impl Iterator<Item = (Value<'g>, usize)> {
-    let (mut map, mut pixels) = (x, 1);
-    LAYERS.into_iter().zip(weights.as_chunks().0).map(
-        move |((_, _, stride), &[filters, bias, head])| {
-            map = map.conv(filters, Some(bias), Convolution { stride, padding }).leaky_relu(LEAK);
-            pixels *= stride * stride;
-            (map * head, pixels)
-        },
-    )
-}
+    fn mean_score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Value<'g> {
+        self.score_per_pixel(x, weights, Padding::Periodic(1))
+    }
 
-fn total<'g>(terms: impl Iterator<Item = Value<'g>>) -> Value<'g> {
-    terms.reduce(|sum, term| sum + term).expect("there is a layer")
+    fn crop_score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Option<Value<'g>> {
+        Some(self.score_per_pixel(x, weights, Padding::Zeros(0)))
+    }
 }

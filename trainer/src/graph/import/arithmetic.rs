@@ -1,9 +1,9 @@
 //! Pointwise ops of several operands, and activations that are made of them.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f32::consts::FRAC_2_PI;
 
-use super::call::{Call, Integer, Item, Outcome, constant};
-use crate::graph::{Op, Value};
+use super::call::{Call, Integer, Item, Outcome};
+use crate::graph::Value;
 
 /// Aligns ranks as NumPy does. Constants are reshaped now, so that the runtime sees plain weights.
 pub(super) fn aligned<'g>(call: &Call<'_, 'g>, position: usize, rank: usize) -> Outcome<Value<'g>> {
@@ -12,7 +12,7 @@ pub(super) fn aligned<'g>(call: &Call<'_, 'g>, position: usize, rank: usize) -> 
         while (1..rank).contains(&values.ndim()) {
             values.insert_axis_inplace(ndarray::Axis(0));
         }
-        return Ok(constant(call.graph, values));
+        return Ok(call.stored(position, values));
     }
     let value = call.tensor(position)?;
     let missing = match value.shape().len() {
@@ -26,7 +26,7 @@ pub(super) fn binary<'g>(
     call: &Call<'_, 'g>,
     op: fn(Value<'g>, Value<'g>) -> Value<'g>,
 ) -> Outcome<Value<'g>> {
-    let rank = call.tensor(0)?.shape().len().max(call.tensor(1)?.shape().len());
+    let rank = call.rank(0)?.max(call.rank(1)?);
     Ok(op(aligned(call, 0, rank)?, aligned(call, 1, rank)?))
 }
 
@@ -54,24 +54,13 @@ pub(super) fn choose<'g>(call: &Call<'_, 'g>) -> Outcome<Value<'g>> {
         return Err("the condition must come from Greater".into());
     };
     let rank = condition.shape().len();
-    Ok(select(condition, aligned(call, 1, rank)?, aligned(call, 2, rank)?))
-}
-
-/// `above` where `condition` is above zero, and `otherwise` elsewhere. Both must be finite.
-pub(super) fn select<'g>(
-    condition: Value<'g>,
-    above: Value<'g>,
-    otherwise: Value<'g>,
-) -> Value<'g> {
-    let mask = condition.apply(Op::LeakySlope(0.0), &[]);
-    mask * above + (1.0 - mask) * otherwise
+    Ok(condition.select(aligned(call, 1, rank)?, aligned(call, 2, rank)?))
 }
 
 pub(super) fn gelu<'g>(call: &Call<'_, 'g>) -> Outcome<Value<'g>> {
     let x = call.tensor(0)?;
-    let odd_part = match call.text("approximate", "none").as_str() {
-        "tanh" => ((x + x * x * x * 0.044_715) * FRAC_2_PI.sqrt()).tanh(),
-        _ => (x * FRAC_1_SQRT_2).erf(),
-    };
-    Ok(x * (odd_part + 1.0) * 0.5)
+    Ok(match call.text("approximate", "none").as_str() {
+        "tanh" => x * (((x + x * x * x * 0.044_715) * FRAC_2_PI.sqrt()).tanh() + 1.0) * 0.5,
+        _ => x.gelu(),
+    })
 }

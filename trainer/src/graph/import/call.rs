@@ -6,7 +6,8 @@ use ndarray::ArrayD;
 use tract_onnx::pb::{AttributeProto, NodeProto};
 
 use super::shapes::{cut, wrap};
-use super::source::Constant;
+use super::source::{Constant, ForeignGraph};
+use super::weights::Weights;
 use crate::graph::{Dim, Graph, Value};
 
 /// A result whose error is the reason alone. The caller adds the node.
@@ -72,7 +73,8 @@ pub(super) struct Call<'a, 'g> {
     pub node: &'a NodeProto,
     pub items: &'a HashMap<&'a str, Item<'g>>,
     pub graph: &'g Graph,
-    pub example_batch: Option<usize>,
+    pub source: &'a ForeignGraph,
+    pub weights: &'a Weights<'a, 'g>,
 }
 
 impl<'g> Call<'_, 'g> {
@@ -92,7 +94,25 @@ impl<'g> Call<'_, 'g> {
     }
 
     pub fn tensor(&self, position: usize) -> Outcome<Value<'g>> {
-        self.item(position)?.tensor(self.graph)
+        match self.item(position)? {
+            Item::Floats(values) => Ok(self.stored(position, values.clone())),
+            item => item.tensor(self.graph),
+        }
+    }
+
+    pub fn rank(&self, position: usize) -> Outcome<usize> {
+        match self.item(position)? {
+            Item::Floats(values) => Ok(values.ndim()),
+            item => Ok(item.tensor(self.graph)?.shape().len()),
+        }
+    }
+
+    /// The constant operand at `position`, rearranged as `values`.
+    pub fn stored(&self, position: usize, values: ArrayD<f32>) -> Value<'g> {
+        match &self.node.input[position] {
+            name if self.source.literals.contains(name) => constant(self.graph, values),
+            name => self.weights.value(name, values),
+        }
     }
 
     pub fn floats(&self, position: usize) -> Outcome<&ArrayD<f32>> {

@@ -3,7 +3,7 @@
 use ndarray::{Array4, ArrayD, Ix4};
 
 use super::arithmetic::aligned;
-use super::call::{Call, Item, Outcome, constant};
+use super::call::{Call, Item, Outcome};
 use super::source::MAX_VALUES;
 use crate::graph::{Convolution, Padding, Value};
 
@@ -41,13 +41,15 @@ pub(super) fn conv<'g>(call: &Call<'_, 'g>) -> Outcome<Value<'g>> {
             "its weights, spread to {shape:?}, are past the limit of 2^28 numbers"
         ));
     }
-    let mut spread = Array4::zeros(shape);
+    let (mut spread, mut mask) = (Array4::zeros(shape), Array4::zeros(shape));
     for ((filter, channel, row, column), &weight) in weights.indexed_iter() {
         let channel = filter / (filters / groups) * depth + channel;
-        spread[[filter, channel, top + row * dilations[0], left + column * dilations[1]]] = weight;
+        let at = [filter, channel, top + row * dilations[0], left + column * dilations[1]];
+        (spread[at], mask[at]) = (weight, 1.0);
     }
+    let weights = call.weights.masked(call.stored(1, spread.into_dyn()), mask.into_dyn());
     let bias = call.has(2).then(|| call.tensor(2)).transpose()?;
-    Ok(x.conv(constant(call.graph, spread.into_dyn()), bias, Convolution { stride, padding }))
+    Ok(x.conv(weights, bias, Convolution { stride, padding }))
 }
 
 /// Top, left, bottom and right, for a window that covers `spans`.
@@ -94,9 +96,9 @@ pub(super) fn batch_normalization<'g>(call: &Call<'_, 'g>) -> Outcome<Value<'g>>
     let gain = scale / (variance + call.float("epsilon", 1e-5)).sqrt();
     let mut shape = vec![1; x.shape().len().max(2)];
     shape[1] = gain.len();
-    let per_channel = |values: ArrayD<f32>| {
-        constant(call.graph, ArrayD::from_shape_fn(&shape[..], |at| values[[at[1]]]))
+    let per_channel = |position: usize, values: ArrayD<f32>| {
+        call.stored(position, ArrayD::from_shape_fn(&shape[..], |at| values[[at[1]]]))
     };
     let offset = bias - mean * &gain;
-    Ok(x * per_channel(gain) + per_channel(offset))
+    Ok(x * per_channel(1, gain) + per_channel(2, offset))
 }

@@ -7,17 +7,27 @@ mod layers;
 mod pooling;
 mod shapes;
 mod source;
+mod weights;
 
 use std::collections::HashMap;
 
+use ndarray::ArrayD;
+
 use call::{Call, Item, Outcome};
 pub use source::ForeignGraph;
+use weights::Weights;
 
 use super::{Dim, Value};
 
 impl ForeignGraph {
-    /// The network's output for `x`, or what in the file has no rule.
-    pub fn apply<'g>(&self, x: Value<'g>) -> Result<Value<'g>, String> {
+    /// The network's output for `x` and the weights that the file stores, or what in it has no
+    /// rule. Any `given` values take the place of those weights.
+    pub fn apply<'g>(
+        &self,
+        x: Value<'g>,
+        given: &[Value<'g>],
+    ) -> Result<(Value<'g>, Vec<ArrayD<f32>>), String> {
+        let weights = Weights::new(x.graph, given);
         let mut items: HashMap<&str, Item<'g>> =
             HashMap::from([(self.input.as_str(), Item::Tensor(x))]);
         items
@@ -26,14 +36,15 @@ impl ForeignGraph {
             let name =
                 if node.name.is_empty() { node.output.join(", ") } else { node.name.clone() };
             let call =
-                Call { node, items: &items, graph: x.graph, example_batch: self.example_batch };
+                Call { node, items: &items, graph: x.graph, source: self, weights: &weights };
             let item = translate(&call)
                 .and_then(|item| x.graph.fault.get().cloned().map_or(Ok(item), Err));
             let item =
                 item.map_err(|reason| format!("node {name:?} ({}): {reason}", node.op_type))?;
             items.extend(node.output.first().map(|output| (output.as_str(), item)));
         }
-        items.get(self.output.as_str()).ok_or("nothing computes the output")?.tensor(x.graph)
+        let output = items.get(self.output.as_str()).ok_or("nothing computes the output")?;
+        Ok((output.tensor(x.graph)?, weights.into_stored()))
     }
 }
 

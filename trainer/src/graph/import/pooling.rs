@@ -2,7 +2,6 @@
 
 use ndarray::ArrayD;
 
-use super::arithmetic::select;
 use super::call::{Call, Outcome, axes, constant};
 use super::{fixed_length, layers};
 use crate::graph::{Dim, Value, Window};
@@ -76,7 +75,7 @@ pub(super) fn pool<'g>(call: &Call<'_, 'g>) -> Outcome<Value<'g>> {
                 map = map
                     + along(full, &|index| if inside.contains(&index) { 0.0 } else { 1.0 }) * FLOOR;
             }
-            taps(map).reduce(|most, next| select(next - most, next, most))
+            taps(map).reduce(|most, next| (next - most).select(next, most))
         } else {
             let counted = if call.int("count_include_pad", 0) == 0 { inside } else { padded };
             let divisor = |index: usize| {

@@ -77,7 +77,7 @@ pub(super) fn concat<'g>(call: &Call<'_, 'g>) -> Outcome<Item<'g>> {
         return Ok(wrapped);
     }
     let parts = items.iter().map(|item| item.tensor(call.graph)).collect::<Outcome<Vec<_>>>()?;
-    join(&parts, axis(call.int("axis", 0), parts[0].shape().len())?).map(Item::Tensor)
+    join(&parts, axis(call.int("axis", 0), call.rank(0)?)?).map(Item::Tensor)
 }
 
 /// `Concat(x[-p:], x, x[:p])`, which is how PyTorch's older exporter pads circularly.
@@ -186,7 +186,7 @@ fn reshaped<'g>(call: &Call<'_, 'g>, mut target: Vec<Integer>) -> Outcome<Value<
     if shape.first() == Some(&Dim::free("N")) {
         // An export with a fixed batch writes that number where it means the batch.
         let is_batch = |length: i64| {
-            length == -1 || call.example_batch.is_some_and(|batch| batch as i64 == length)
+            length == -1 || call.source.example_batch.is_some_and(|batch| batch as i64 == length)
         };
         match target.first() {
             Some(&Integer::Known(length)) if is_batch(length) => target[0] = Integer::Known(0),

@@ -1,5 +1,6 @@
 //! Reads a network's ONNX file, and the weights that it keeps in files beside it.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use deepframe_runtime::model::{CARD_KEY, read_file};
@@ -35,6 +36,8 @@ pub struct ForeignGraph {
     pub(super) output: String,
     pub(super) nodes: Vec<NodeProto>,
     pub(super) constants: Vec<(String, Constant)>,
+    /// The constants that are part of the formula, and not weights.
+    pub(super) literals: HashSet<String>,
     /// The batch that the file was exported with, if it is fixed. Shapes that begin with it mean N.
     pub(super) example_batch: Option<usize>,
     input_shape: Vec<Dim>,
@@ -95,9 +98,9 @@ impl ForeignGraph {
         for tensor in &graph.initializer {
             constants.push((tensor.name.clone(), read_tensor(tensor, path, &mut files)?));
         }
-        let (literals, nodes): (Vec<_>, _) =
+        let (literals, nodes): (Vec<NodeProto>, _) =
             graph.node.into_iter().partition(|node| node.op_type == "Constant");
-        for node in literals {
+        for node in &literals {
             let constant = match node.attribute.first().map(|value| (value.name.as_str(), value)) {
                 Some(("value_float", value)) => Constant::Floats(arr0(value.f).into_dyn()),
                 Some(("value_floats", value)) => Constant::Floats(arr1(&value.floats).into_dyn()),
@@ -121,6 +124,7 @@ impl ForeignGraph {
             output: output.name.clone(),
             nodes,
             constants,
+            literals: literals.iter().map(|node| node.output.concat()).collect(),
             example_batch,
             input_shape,
             files,

@@ -1,0 +1,174 @@
+//! Reads the data of a fit, whose kind picks the family unless the user did.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use deepframe_runtime::Size;
+use deepframe_runtime::cli::{WrongUsage, notice};
+use deepframe_runtime::io::{FileKind, StoredArray, Table, read_image};
+use deepframe_runtime::model::Reference;
+use ndarray::{Axis, Ix2};
+
+use super::args;
+use crate::data::{Data, Exemplar, Rows, Scaling, Stack, list_images, read_photos};
+use crate::graph::Dim;
+use crate::learn::Family;
+
+/// Data that is ready to learn from.
+pub(super) enum Source {
+    Photo(Exemplar),
+    Images(Stack),
+    Table(Rows),
+}
+
+/// What a family learns from.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Photo,
+    Images,
+    Table,
+}
+
+impl From<Family> for Kind {
+    fn from(family: Family) -> Self {
+        match family {
+            Family::Texture | Family::Frame => Self::Photo,
+            Family::Object | Family::FrameObject => Self::Images,
+            Family::Mlp => Self::Table,
+        }
+    }
+}
+
+/// The files that the arguments name, with each folder's images in its place.
+pub(super) fn files(args: &args::Fit) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in &args.data {
+        files.extend(if path.is_dir() {
+            list_images(path, &|text| notice(text))?
+        } else {
+            vec![path.clone()]
+        });
+    }
+    Ok(files)
+}
+
+impl Source {
+    /// `net` is the input shape of the user's own network.
+    pub fn read(args: &args::Fit, files: &[PathBuf], net: Option<&[Dim]>) -> Result<Self> {
+        let scaling = match args.network.reference {
+            _ if args.network.raw_units => Scaling::Raw,
+            Reference::Gaussian => Scaling::Whitened,
+            Reference::Uniform => Scaling::Standardised,
+        };
+        let net_size = match net {
+            Some(&[_, _, Dim::Fixed(height), Dim::Fixed(width)]) => Some(Size::new(width, height)?),
+            _ => None,
+        };
+        let (path, wanted) = (&files[0], args.model.map(Kind::from));
+        let is_wanted = |kind: Kind, found: &str| {
+            let expected = match wanted {
+                Some(Kind::Photo) => "one photo",
+                Some(Kind::Images) => "several images, or a stack in a .npy or IDX file",
+                _ => "a table",
+            };
+            ensure!(
+                wanted.is_none_or(|wanted| wanted == kind),
+                "{} is {found}, but this --model learns from {expected}",
+                path.display()
+            );
+            Ok(())
+        };
+        let file_kind = if files.len() > 1 { FileKind::Image } else { FileKind::of(path)? };
+        if args.network.size.is_some() && files.len() == 1 {
+            bail!(WrongUsage("--size applies only to several photos of objects".into()));
+        }
+        let source = match file_kind {
+            FileKind::Image if files.len() > 1 => {
+                if wanted.is_none() && net.is_none() {
+                    bail!(WrongUsage("several images could be of objects or of one texture: give --model object, or one photo".into()));
+                }
+                is_wanted(Kind::Images, "one of several files")?;
+                let (images, original) = read_photos(files, args.network.size.or(net_size))?;
+                Stack::new(images, Some(original), scaling).map(Self::Images)
+            }
+            FileKind::Image => {
+                is_wanted(Kind::Photo, "one image")?;
+                let image = read_image(path)?;
+                let levels =
+                    if args.model == Some(Family::Frame) { Some(1) } else { args.network.levels };
+                let exemplar = Exemplar::new(image.pixels.view(), levels, scaling);
+                if image.had_transparency && exemplar.is_ok() {
+                    notice("note: transparency is ignored; the colours beneath it are learned");
+                }
+                exemplar.map(Self::Photo)
+            }
+            FileKind::Table if wanted.is_some_and(|kind| kind != Kind::Table) => {
+                bail!(
+                    "{} is not a PNG, JPEG, TIFF, BMP or WebP image, nor a .npy or IDX file",
+                    path.display()
+                )
+            }
+            FileKind::Table => {
+                let table = Table::read(path, &|text| notice(text))?;
+                Rows::new(table.without_ids(&|text| notice(text)), scaling).map(Self::Table)
+            }
+            FileKind::Array => match StoredArray::read(path)? {
+                array if array.shape().len() > 2 => {
+                    is_wanted(Kind::Images, &format!("a stack of shape {:?}", array.shape()))?;
+                    Stack::new(array, None, scaling).map(Self::Images)
+                }
+                array => {
+                    is_wanted(Kind::Table, &format!("a table of shape {:?}", array.shape()))?;
+                    let numbers = array.into_numbers();
+                    let rows =
+                        if numbers.ndim() == 1 { numbers.insert_axis(Axis(1)) } else { numbers };
+                    Rows::new(Table::unnamed(rows.into_dimensionality::<Ix2>()?), scaling)
+                        .map(Self::Table)
+                }
+            },
+        };
+        source.with_context(|| args.data[0].display().to_string())
+    }
+
+    pub fn data(&self) -> &dyn Data {
+        match self {
+            Self::Photo(exemplar) => exemplar,
+            Self::Images(stack) => stack,
+            Self::Table(rows) => rows,
+        }
+    }
+
+    pub fn default_family(&self) -> Family {
+        match self {
+            Self::Photo(_) => Family::Texture,
+            Self::Images(_) => Family::Object,
+            Self::Table(_) => Family::Mlp,
+        }
+    }
+
+    /// What was read, in a few words.
+    pub fn summary(&self) -> String {
+        let description = self.data().description();
+        let shape = &description.shape;
+        let colour = match description.channels.len() {
+            1 => "grey".into(),
+            3 => "colour".into(),
+            channels => format!("{channels}-channel"),
+        };
+        match self {
+            Self::Photo(photo) => {
+                format!("a {}x{} {colour} photo; levels: {}", shape[1], shape[0], photo.levels())
+            }
+            Self::Images(stack) => {
+                let [_, height, width] = stack.item_shape();
+                let shrunk = if shape[1..3] == [height, width] {
+                    String::new()
+                } else {
+                    format!(", resized from {}x{}", shape[2], shape[1])
+                };
+                format!("{} {colour} images of {width}x{height}{shrunk}", shape[0])
+            }
+            Self::Table(_) => format!("{} rows of {} columns", shape[0], shape[1]),
+        }
+    }
+}
