@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from commands import MODELS, run
+from commands import MODELS, report, run
 
 SIDE = 256
 ROUNDS = 7
@@ -66,8 +66,7 @@ def compare(name: str) -> bool:
         and ms["tuned"] < ms["onnxruntime"]
         and ms["tuned"] <= ms["tuned f16"]
     )
-    print(json.dumps({"model": name, **ms, "met": met}), flush=True)
-    return met
+    return report(met, model=name, **ms)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,10 @@
 Exits with 1 if a fit misses a target.
 """
 
-import json
 import sys
-import time
 from pathlib import Path
 
-from commands import MODELS, run
+from commands import MODELS, fit, out_and_flags, report, run
 from texture_score import score
 
 DISTANCE_TARGETS = {"gravel": 19, "grass": 25, "bricks": 28, "ground": 22}
@@ -19,9 +17,7 @@ SEEDS = (0, 1, 2)
 
 def fit_and_score(name: str, seed: int, out: Path) -> bool:
     photo, stem = MODELS / f"{name}.png", out / f"{name}-{seed}"
-    began = time.perf_counter()
-    run("trainer", "fit", photo, "-o", f"{stem}.f32.onnx", "--seed", seed)
-    seconds = round(time.perf_counter() - began)
+    seconds = fit(photo, Path(f"{stem}.f32.onnx"), "--seed", seed)
     run("trainer", "export", f"{stem}.f32.onnx", "--f16", "-o", f"{stem}.f16.onnx")
     scores = {}
     for precision in ("f32", "f16"):
@@ -38,18 +34,11 @@ def fit_and_score(name: str, seed: int, out: Path) -> bool:
             for one in scores.values()
         )
     )
-    print(
-        json.dumps({"texture": name, "seed": seed, "seconds": seconds, **scores, "met": met}),
-        flush=True,
-    )
-    return met
+    return report(met, texture=name, seed=seed, seconds=seconds, **scores)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    seeds = [int(seed) for seed in sys.argv[2:]] or SEEDS
+    folder, chosen = out_and_flags(__doc__)
+    seeds = [int(seed) for seed in chosen] or SEEDS
     results = [fit_and_score(name, seed, folder) for seed in seeds for name in DISTANCE_TARGETS]
     sys.exit(not all(results))
