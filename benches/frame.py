@@ -6,6 +6,7 @@ The filters are built here, apart from the trainer's. Exits with 1 if a target i
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 from commands import MODELS, fit, out_and_flags, report, synthesize
@@ -13,6 +14,8 @@ from PIL import Image
 from scipy import signal
 
 BINS, SAMPLES, SIDE = 15, 3, 256
+PHOTO = MODELS / "gravel.png"
+GRAVEL = np.asarray(Image.open(PHOTO).convert("L")) / 255
 
 
 def bank() -> list[np.ndarray]:
@@ -38,6 +41,11 @@ def distances(photo: np.ndarray, sample: np.ndarray) -> dict[str, float]:
     return {"worst": round(float(max(each)), 3), "mean": round(float(np.mean(each)), 3)}
 
 
+def fresh_distances(model: Path) -> list[dict[str, float]]:
+    fresh = synthesize(model, "--size", f"{SIDE}x{SIDE}", "--count", SAMPLES)
+    return [distances(GRAVEL, sample[..., 0].clip(0, 1)) for sample in fresh]
+
+
 def matches(result: dict[str, float]) -> bool:
     return result["worst"] <= 0.06 and result["mean"] <= 0.03
 
@@ -50,10 +58,8 @@ def gaussian_like(photo: np.ndarray) -> np.ndarray:
 
 if __name__ == "__main__":
     out, flags = out_and_flags(__doc__)
-    gravel = np.asarray(Image.open(MODELS / "gravel.png").convert("L")) / 255
-    seconds = fit(MODELS / "gravel.png", out / "frame.onnx", "--model", "frame", *flags)
-    fresh = synthesize(out / "frame.onnx", "--size", f"{SIDE}x{SIDE}", "--count", SAMPLES)
-    results = [distances(gravel, sample[..., 0].clip(0, 1)) for sample in fresh]
-    control = distances(gravel, gaussian_like(gravel))
+    seconds = fit(PHOTO, out / "frame.onnx", "--model", "frame", *flags)
+    results = fresh_distances(out / "frame.onnx")
+    control = distances(GRAVEL, gaussian_like(GRAVEL))
     met = seconds <= 600 and all(map(matches, results)) and not matches(control)
     sys.exit(not report(met, seconds=seconds, samples=results, gaussian=control))

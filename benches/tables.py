@@ -32,7 +32,7 @@ def grid_around(rows: np.ndarray) -> tuple[np.ndarray, float]:
     return np.stack(np.meshgrid(*axes), -1).reshape(-1, 2), np.prod([a[1] - a[0] for a in axes])
 
 
-def modes(model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flags: list[str]) -> bool:
+def modes(model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flags: list[str]) -> dict[str, float]:
     random = np.random.default_rng(0)
     rows = centres[random.choice(len(weights), ROWS, p=weights)]
     rows = rows + sd * random.standard_normal(rows.shape)
@@ -50,9 +50,12 @@ def modes(model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flag
         logs = (logsumexp(-squares(points) / 2, 1, b=weights), -energies(model, points))
         truth, learned = (log - logsumexp(log) for log in logs)
         figures["kl"] = (np.exp(truth) * (truth - learned)).sum()
-    met = seconds <= 600 and error <= 0.03 and figures.get("kl", 0) <= 0.05
-    rounded = {name: round(float(value), 3) for name, value in figures.items()}
-    return report(met, table=model.stem, seconds=seconds, **rounded)
+    return {"seconds": seconds} | {name: round(float(value), 3) for name, value in figures.items()}
+
+
+def judge(table: str, figures: dict[str, float]) -> bool:
+    met = figures["seconds"] <= 600 and figures["share_error"] <= 0.03 and figures.get("kl", 0) <= 0.05
+    return report(met, table=table, **figures)
 
 
 def old_faithful(model: Path, flags: list[str]) -> None:
@@ -72,18 +75,18 @@ def old_faithful(model: Path, flags: list[str]) -> None:
     print(json.dumps({"table": "faithful", **{k: round(float(v), 3) for k, v in figures.items()}}))
 
 
-def eight_gaussians(out: Path, flags: list[str]) -> bool:
+def eight_gaussians(model: Path, flags: list[str]) -> dict[str, float]:
     angles = np.arange(8) * np.pi / 4
     ring = 2 * np.stack([np.cos(angles), np.sin(angles)], 1)
-    return modes(out / "eight.onnx", ring, np.arange(1, 9) / 36, 0.15, flags)
+    return modes(model, ring, np.arange(1, 9) / 36, 0.15, flags)
 
 
 if __name__ == "__main__":
     folder, fit_flags = out_and_flags(__doc__)
     apart = np.outer([-1.5, 1.5], np.ones(10))
     results = [
-        eight_gaussians(folder, fit_flags),
-        modes(folder / "ten.onnx", apart, np.array([0.25, 0.75]), 0.3, fit_flags),
+        judge("eight", eight_gaussians(folder / "eight.onnx", fit_flags)),
+        judge("ten", modes(folder / "ten.onnx", apart, np.array([0.25, 0.75]), 0.3, fit_flags)),
     ]
     old_faithful(folder / "faithful.onnx", fit_flags)
     sys.exit(not all(results))

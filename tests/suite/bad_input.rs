@@ -237,3 +237,11 @@ fn a_diverged_fit_leaves_the_old_model() {
     }
     assert!(workspace.files() == before);
 }
+
+#[test]
+#[cfg(unix)]
+fn data_from_a_pipe_is_refused_and_not_half_read() {
+    let workspace = Workspace::new();
+    workspace.refuse("runtime score bricks.onnx /dev/null", 1, "pipe or device");
+    workspace.refuse("trainer fit /dev/null", 1, "pipe or device");
+}

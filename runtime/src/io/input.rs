@@ -25,6 +25,10 @@ pub enum FileKind {
 impl FileKind {
     /// Goes by the first bytes, and else by the extension.
     pub fn of(path: &Path) -> Result<Self> {
+        // Looking at a pipe would take its first bytes from the reader that follows.
+        if path.metadata().is_ok_and(|about| !about.is_file()) {
+            return Err(Error::read(path, "expected a file, not a folder, pipe or device"));
+        }
         let mut head = Vec::new();
         let read = File::open(path).and_then(|file| file.take(32).read_to_end(&mut head));
         read.map_err(|error| Error::read(path, error))?;
