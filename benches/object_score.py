@@ -46,7 +46,9 @@ def score(samples: np.ndarray) -> dict[str, float]:
     net, test, images = classifier(), as_images(fashion_images("t10k")), as_images(samples[:COUNT])
     a, b = (net[:-1](x).double().numpy() for x in (test, images))
     ca, cb = (np.cov(x.T) + 1e-6 * np.eye(x.shape[1]) for x in (a, b))
-    frechet = ((a.mean(0) - b.mean(0)) ** 2).sum() + np.trace(ca + cb - 2 * linalg.sqrtm(ca @ cb).real)
+    frechet = ((a.mean(0) - b.mean(0)) ** 2).sum() + np.trace(
+        ca + cb - 2 * linalg.sqrtm(ca @ cb).real
+    )
     shares = np.bincount(net(images).argmax(1), minlength=10) / len(b)
     return {"frechet": round(float(frechet), 2), "rarest_class": round(float(shares.min()), 3)}
 

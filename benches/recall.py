@@ -33,10 +33,14 @@ def recalled(model: Path, inputs: Path) -> np.ndarray:
 
 def try_set(index: int, out: Path, flags: list[str]) -> dict[str, int]:
     labels, random = fashion_labels(), np.random.default_rng(index)
-    originals = fashion_images()[[random.choice(np.flatnonzero(labels == c)) for c in range(10)]] / 255
+    originals = (
+        fashion_images()[[random.choice(np.flatnonzero(labels == c)) for c in range(10)]] / 255
+    )
     corrupted = np.tile(originals, (TRIALS_EACH, 1, 1))
     for image in corrupted:
-        image.flat[random.permutation(image.size)[: image.size // 4]] = random.random(image.size // 4)
+        image.flat[random.permutation(image.size)[: image.size // 4]] = random.random(
+            image.size // 4
+        )
     data, inputs = out / f"ten{index}.npy", out / f"corrupted{index}.npy"
     np.save(data, originals)
     np.save(inputs, corrupted)
@@ -48,7 +52,10 @@ def try_set(index: int, out: Path, flags: list[str]) -> dict[str, int]:
         "median": ndimage.median_filter(corrupted, (1, 3, 3)),
         "untrained": recalled(untrained, inputs),
     }
-    return {"seconds": seconds, **{k: successes(originals, corrupted, v) for k, v in results.items()}}
+    return {
+        "seconds": seconds,
+        **{k: successes(originals, corrupted, v) for k, v in results.items()},
+    }
 
 
 if __name__ == "__main__":

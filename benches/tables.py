@@ -23,7 +23,9 @@ def energies(model: Path, rows: np.ndarray) -> np.ndarray:
     np.save(model.with_name("rows.npy"), rows)
     lines = run("runtime", "score", model, model.with_name("rows.npy"), "--json").splitlines()
     # Outside a uniform reference the energy is null, which becomes NaN here.
-    return np.nan_to_num(np.array([json.loads(line)["energy"] for line in lines], float), nan=np.inf)
+    return np.nan_to_num(
+        np.array([json.loads(line)["energy"] for line in lines], float), nan=np.inf
+    )
 
 
 def grid_around(rows: np.ndarray) -> tuple[np.ndarray, float]:
@@ -32,7 +34,9 @@ def grid_around(rows: np.ndarray) -> tuple[np.ndarray, float]:
     return np.stack(np.meshgrid(*axes), -1).reshape(-1, 2), np.prod([a[1] - a[0] for a in axes])
 
 
-def modes(model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flags: list[str]) -> dict[str, float]:
+def modes(
+    model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flags: list[str]
+) -> dict[str, float]:
     random = np.random.default_rng(0)
     rows = centres[random.choice(len(weights), ROWS, p=weights)]
     rows = rows + sd * random.standard_normal(rows.shape)
@@ -54,7 +58,11 @@ def modes(model: Path, centres: np.ndarray, weights: np.ndarray, sd: float, flag
 
 
 def judge(table: str, figures: dict[str, float]) -> bool:
-    met = figures["seconds"] <= 600 and figures["share_error"] <= 0.03 and figures.get("kl", 0) <= 0.05
+    met = (
+        figures["seconds"] <= 600
+        and figures["share_error"] <= 0.03
+        and figures.get("kl", 0) <= 0.05
+    )
     return report(met, table=table, **figures)
 
 

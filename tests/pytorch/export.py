@@ -28,14 +28,28 @@ class Formula(nn.Module):
 
 
 def dense():
-    activations = (nn.ReLU(), nn.LeakyReLU(0.2), nn.SiLU(), nn.GELU(), nn.GELU("tanh"), nn.Tanh(), nn.Softplus(2), nn.Sigmoid())
+    activations = (
+        nn.ReLU(),
+        nn.LeakyReLU(0.2),
+        nn.SiLU(),
+        nn.GELU(),
+        nn.GELU("tanh"),
+        nn.Tanh(),
+        nn.Softplus(2),
+        nn.Sigmoid(),
+    )
     layers = nn.ModuleList(nn.Sequential(nn.Linear(5, 5), one) for one in activations)
 
     def formula(net, x):
         h = net.first(x)
         for layer in net.layers:
             h = h + layer(h)
-        return net.last(torch.cat([h, x[:, 1:]], 1)).squeeze(-1) - (x.pow(2) + 1).sqrt().mean(1) + (-x[:, 0]).exp() + F.softplus(60 * x).sum(1) / 60
+        return (
+            net.last(torch.cat([h, x[:, 1:]], 1)).squeeze(-1)
+            - (x.pow(2) + 1).sqrt().mean(1)
+            + (-x[:, 0]).exp()
+            + F.softplus(60 * x).sum(1) / 60
+        )
 
     return Formula(formula, first=nn.Linear(3, 5), layers=layers, last=nn.Linear(7, 1, bias=False))
 
@@ -80,7 +94,11 @@ def pooling():
     def formula(net, x):
         # Pooling x itself meets ties, as its values are few.
         maps = (x, net.conv(x) - 1)
-        return sum(torch.tanh(pool(h)).flatten(1).sum(1) * (1 + i / 4) for i, pool in enumerate(pools) for h in maps)
+        return sum(
+            torch.tanh(pool(h)).flatten(1).sum(1) * (1 + i / 4)
+            for i, pool in enumerate(pools)
+            for h in maps
+        )
 
     return Formula(formula, conv=nn.Conv2d(1, 2, 3, padding=1))
 
@@ -90,20 +108,36 @@ def periodic():
         return F.softplus(net.second(F.relu(net.first(x)))).sum((1, 2, 3))
 
     circular = {"padding": 1, "padding_mode": "circular"}
-    return Formula(formula, first=nn.Conv2d(1, 4, 3, **circular), second=nn.Conv2d(4, 3, 4, 2, **circular))
+    return Formula(
+        formula, first=nn.Conv2d(1, 4, 3, **circular), second=nn.Conv2d(4, 3, 4, 2, **circular)
+    )
 
 
 def averaged():
-    return Formula(lambda net, x: net.head(torch.tanh(net.conv(x)).mean((2, 3))), conv=nn.Conv2d(2, 3, 3), head=nn.Linear(3, 1))
+    return Formula(
+        lambda net, x: net.head(torch.tanh(net.conv(x)).mean((2, 3))),
+        conv=nn.Conv2d(2, 3, 3),
+        head=nn.Linear(3, 1),
+    )
 
 
 def export(name, net, example, free, exporter, opset=None):
     path = FILES / f"{name}.{exporter}.onnx"
     if exporter == "dynamo":
-        options = {"dynamic_shapes": (dict.fromkeys(free, torch.export.Dim.DYNAMIC),) if free else None}
+        options = {
+            "dynamic_shapes": (dict.fromkeys(free, torch.export.Dim.DYNAMIC),) if free else None
+        }
     else:
         options = {"input_names": ["x"], "dynamic_axes": {"x": {axis: f"a{axis}" for axis in free}}}
-    torch.onnx.export(net.eval(), (example,), path, dynamo=exporter == "dynamo", opset_version=opset, verbose=False, **options)
+    torch.onnx.export(
+        net.eval(),
+        (example,),
+        path,
+        dynamo=exporter == "dynamo",
+        opset_version=opset,
+        verbose=False,
+        **options,
+    )
     # The exporters note stack traces, with this machine's paths in them.
     model = onnx.load(path, load_external_data=False)
     graph = model.graph
@@ -143,7 +177,10 @@ for seed, (make, shape, free, tried) in enumerate(CASES):
     weights = [w for key, w in net.named_parameters() if not key.startswith("norm")]
     slope, *weight_slopes = torch.autograd.grad(f.sum(), [x, *weights])
     norms = torch.stack([one.norm() for one in weight_slopes])
-    values = {key: [round(v, 7) for v in tensor.flatten().tolist()] for key, tensor in {"x": x, "f": f, "slope": slope, "weight_slope_norms": norms}.items()}
+    values = {
+        key: [round(v, 7) for v in tensor.flatten().tolist()]
+        for key, tensor in {"x": x, "f": f, "slope": slope, "weight_slope_norms": norms}.items()
+    }
     answers.append(json.dumps({"name": name, "shape": tried, **values}))
 (FILES / "answers.jsonl").write_text("\n".join(answers) + "\n")
 
