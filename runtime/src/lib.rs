@@ -1,7 +1,8 @@
 //! Samples deepframe's energy-based models on any CPU.
 //!
-//! A [`Model`] is a checked ONNX file. A [`Sampler`] runs it: it draws samples, scores inputs
-//! and descends from them to the nearest energy minimum. Arrays are [`ndarray`] arrays of `f32`
+//! A [`Model`] is a checked ONNX file. A [`Sampler`] runs it: it draws samples, scores inputs,
+//! descends from them to the nearest energy minimum and unmixes rows.
+//! Arrays are [`ndarray`] arrays of `f32`
 //! or [`half::f16`] in data units: `[N, H, W, C]` in 0..1 for images, `[N, D]` for rows.
 //!
 //! ```
@@ -33,6 +34,6 @@ pub use error::{Error, Result};
 pub use model::Model;
 pub use sample::hopfield::{Score, Status};
 pub use sample::{Diagnostics, Method};
-pub use sampler::{Recalled, Sampler, Samples, Synthesis};
+pub use sampler::{Recalled, Sampler, Samples, Synthesis, Unmixed};
 pub use size::Size;
 pub use {half, ndarray};

@@ -88,6 +88,7 @@ fn pointwise_functions() {
     check(&[&[3, 5]], |v| (v[0] * v[0] + 0.3).sqrt());
     check(&[&[3, 5]], |v| v[0].tanh());
     check(&[&[3, 5]], |v| v[0].exp());
+    check(&[&[3, 5]], |v| (v[0] * v[0] + 0.3).ln());
     check(&[&[3, 5]], |v| v[0].erf());
     check(&[&[3, 5]], |v| v[0].sigmoid());
     check(&[&[3, 5]], |v| v[0].softplus());
@@ -112,6 +113,14 @@ fn sums_and_shapes() {
 fn rearrangements() {
     check(&[&[2, 3, 5]], |v| v[0].permute(vec![2, 0, 1]));
     check(&[&[2, 3, 4]], |v| v[0].reshape(vec![4.into(), 6.into()]));
+    check(&[&[2, 3, 5], &[2, 1, 5]], |v| v[0].concat(&[v[1], v[0]], 1));
+    // Windows that cut a value into parts, that leave a gap, and that overlap.
+    for starts in [[2, 0], [0, 3], [1, 0]] {
+        check(&[&[3, 4 + starts[1] / 3]], |v| {
+            let [a, b] = starts.map(|start| v[0].window(Window::run(1, start, 2)));
+            a * b.tanh() * v[0].sum_all()
+        });
+    }
     for (start, step, count) in [(0, 1, 7), (2, 1, 3), (1, 2, 3), (0, 3, 3)] {
         let window = Window { axis: 1, start, step, count };
         check(&[&[2, 7, 3]], |v| v[0].window(window));
@@ -130,6 +139,7 @@ fn table_lookups() {
 #[test]
 fn matrices() {
     check(&[&[2, 3], &[3, 5]], |v| v[0].matmul(v[1]));
+    check(&[&[4, 2, 3], &[4, 3, 5]], |v| v[0].matmul(v[1]));
     check(&[&[3, 2], &[3, 5]], |v| v[0].transpose().matmul(v[1]));
 }
 

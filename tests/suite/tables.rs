@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use deepframe_runtime::io::{DataFile, FileKind, Table};
+use deepframe_runtime::io::{DataFile, FileKind, Table, TableFile};
 use deepframe_runtime::model::Domain;
 use ndarray::arr2;
 
@@ -15,8 +15,8 @@ fn read(workspace: &Workspace, bytes: impl AsRef<[u8]>) -> Result<(Table, String
     let notes = RefCell::new(String::new());
     let notify = |note: &str| notes.borrow_mut().push_str(note);
     let table =
-        Table::read(&workspace.path("t.csv"), &notify).map_err(|error| error.to_string())?;
-    Ok((table.without_ids(&notify), notes.take()))
+        TableFile::open(&workspace.path("t.csv")).and_then(|file| file.without_ids().read(&notify));
+    Ok((table.map_err(|error| error.to_string())?, notes.take()))
 }
 
 #[test]
@@ -84,8 +84,14 @@ fn a_fault_names_the_file_the_place_and_what_was_expected() {
 fn columns_are_matched_by_name_in_any_order_and_case() {
     let workspace = Workspace::new();
     let names = ["depth".to_string(), "Rate".to_string()];
-    let select = |text: &str| read(&workspace, text).unwrap().0.select(&names, &|_| ());
-    for text in ["RATE,other,Depth\n2,9,1\n", "1,2\n"] {
+    let select = |text: &str| {
+        workspace.write("t.csv", text);
+        TableFile::open(&workspace.path("t.csv"))?
+            .select(&names)?
+            .read(&|_| ())
+            .map(|table| table.rows)
+    };
+    for text in ["RATE,other,Depth\n2,9,1\n", "1,2\n", "depth,unused,Rate\n1,$5,2\n"] {
         assert_eq!(select(text).unwrap(), arr2(&[[1.0, 2.0]]));
     }
     assert!(

@@ -43,6 +43,11 @@ pub fn model_file(
     let picked: Vec<Value<'_>> = picked.collect();
     let [energy, gradient] = energy_and_gradient(network, states, &picked, sigma, card.reference);
     let onnx = graph.to_onnx(&card.family, &[("energy", energy), ("gradient", gradient)])?;
+    with_card(onnx, card)
+}
+
+/// The file of a graph and its card, once the runtime library has accepted it.
+pub(crate) fn with_card(onnx: Onnx, card: &Card) -> Result<Vec<u8>> {
     let card = serde_json::to_string(card).map_err(|error| Error::Graph(error.to_string()))?;
     checked(&onnx.with_metadata(CARD_KEY, card))
 }

@@ -2,12 +2,14 @@
 //!
 //! A [`network`] is a forward pass on a [`graph`]. Reverse-mode autodiff turns it into the graphs
 //! that [`learn`] runs in a [`session`], and into the file that [`export`] writes.
+//! [`ica`] learns sources and clusters on the same graph and sessions, with no chains.
 
 pub mod cli;
 pub mod data;
 mod error;
 pub mod export;
 pub mod graph;
+pub mod ica;
 pub mod learn;
 pub mod network;
 pub mod report;

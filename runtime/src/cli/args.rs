@@ -25,6 +25,8 @@ pub(super) enum Command {
     Recall(Recall),
     /// Print each input's energy and Hopfield residual
     Score(Score),
+    /// Write each row's sources, cluster and log-density under an ica model
+    Unmix(Unmix),
     /// Describe a model
     Info(Info),
     /// Time one whole Langevin step at the finest level
@@ -49,7 +51,7 @@ pub(super) struct Synthesize {
     /// δ in x ← x − (δ²/2) ∇E + δz; MALA tunes it from there [default: the model's]
     #[arg(long, value_name = "D")]
     pub step_size: Option<f32>,
-    /// How the chains move [default: the model's]
+    /// How samples are drawn [default: the model's]
     #[arg(long, value_enum)]
     pub sampler: Option<Method>,
     /// Print MALA's diagnostics as one JSON object a level
@@ -94,6 +96,17 @@ pub(super) struct Score {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Unmix {
+    /// A model made by `trainer fit --model ica`
+    pub model: PathBuf,
+    /// A table, or rows in a .npy file
+    pub input: PathBuf,
+    /// Where to write: a .csv, .tsv or .npy file
+    #[arg(short, long, default_value = "sources.csv")]
+    pub output: PathBuf,
 }
 
 #[derive(Debug, clap::Args)]

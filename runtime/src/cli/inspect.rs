@@ -12,7 +12,7 @@ use super::process::one_line;
 use super::{args, notice};
 use crate::io::{DataFile, read_data};
 use crate::model::Domain;
-use crate::{Model, Options, Sampler, Synthesis};
+use crate::{Method, Model, Options, Sampler, Synthesis};
 
 const BENCH_STEPS: usize = 5;
 const BENCH_DURATION: Duration = Duration::from_secs(1);
@@ -67,6 +67,10 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
         card.channels.join(", "),
     )?;
     row("reference", format!("{:?}", card.reference).to_lowercase())?;
+    if let Some(ica) = &card.ica {
+        row("base", format!("{:?}", ica.base).to_lowercase())?;
+        row("clusters", ica.clusters.join(", "))?;
+    }
     let jumps = if card.jumps.is_some() { ", with jumps" } else { "" };
     row("sampler", format!("{:?}{jumps}", card.sampler).to_lowercase())?;
     match (model.domain(), period) {
@@ -78,7 +82,7 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
         (Domain::Row, _) => (),
     }
     row("weights", format!("{}, stored as {}", model.parameters(), model.storage()))?;
-    for (index, level) in card.levels.iter().enumerate() {
+    for (index, level) in card.levels.iter().enumerate().filter(|_| card.sampler != Method::Exact) {
         let steps = level.steps.map_or("not set".into(), |steps| steps.to_string());
         let step_size = level.step_size.map_or("not set".into(), |size| size.to_string());
         let settings = format!("sigma {}, steps {steps}, step size {step_size}", level.sigma);

@@ -4,6 +4,7 @@ mod args;
 mod inspect;
 mod process;
 mod synthesize;
+mod unmix;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ pub fn main() -> ExitCode {
             Command::Synthesize(args) => synthesize::synthesize(&args, options),
             Command::Recall(args) => inspect::recall(&args, options),
             Command::Score(args) => inspect::score(&args, options),
+            Command::Unmix(args) => unmix::unmix(&args, options),
             Command::Info(args) => inspect::info(&args, options),
             Command::Bench(args) => inspect::bench(&args, options),
         }

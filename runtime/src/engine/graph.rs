@@ -25,7 +25,7 @@ impl Graph {
             nodes: Vec::new(),
             constants: HashMap::new(),
             producers: HashMap::new(),
-            varied: ["x", "mean"].map(String::from).into(),
+            varied: ["x", "mean", "drawn"].map(String::from).into(),
         };
         graph.constants.insert("level".into(), Constant::Integers(arr0(level as i64).into_dyn()));
         for (name, constant) in &model.constants {
@@ -50,7 +50,7 @@ impl Graph {
         graph
     }
 
-    /// Whether `value` depends on the state or the reference mean.
+    /// Whether `value` depends on an input other than the level.
     pub fn is_varied(&self, value: &str) -> bool {
         self.varied.contains(value)
     }

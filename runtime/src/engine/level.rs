@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use tract_onnx::prelude::{TValue, TVec, Tensor, TractResult, TypedSimplePlan, TypedSimpleState};
 use tract_onnx::tract_hir::internal::ensure;
 
+use super::blocks::by_blocks;
 use super::graph::Graph;
 use super::locality::Locality;
 use super::plan::plan;
@@ -20,11 +21,15 @@ use crate::{Error, Model, Options, Precision, Result};
 /// Past this many plans, a level starts afresh, so that ever new sizes do not pile up.
 const KEPT_PLANS: usize = 16;
 const ROWS_AT_ONCE: usize = 64;
+/// An invertible network is hundreds of narrow ops, so each needs more rows to be worth its call.
+const ICA_ROWS_AT_ONCE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Output {
     Energy,
     Gradient,
+    Unmixed,
+    Mixed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,14 +72,21 @@ impl LevelGraph {
         }
         let outputs = match (key.output, &self.locality) {
             (Output::Gradient, _) => vec!["gradient".into()],
+            (Output::Unmixed, _) => ["energy", "sources", "posterior"].map(String::from).into(),
+            (Output::Mixed, _) => vec!["mixed".into()],
             (Output::Energy, None) => vec!["energy".into()],
             (Output::Energy, Some(locality)) => {
                 locality.energy_terms.iter().map(|term| term.map.clone()).collect()
             }
         };
+        let inputs: &[&str] = match key.output {
+            Output::Unmixed => &["x"],
+            Output::Mixed => &["drawn"],
+            Output::Energy | Output::Gradient => &["x", "mean"],
+        };
         let aligned_tile = self.locality.as_ref().filter(|_| key.is_aligned_tile);
         let rewritten = rewrite(&self.graph, &outputs, self.options, aligned_tile);
-        let plan = plan(&self.graph, rewritten, &outputs, &key.shape)?;
+        let plan = plan(&self.graph, rewritten, inputs, &outputs, &key.shape)?;
         if plans.len() == KEPT_PLANS {
             plans.clear();
         }
@@ -147,50 +159,36 @@ impl<'a> LevelEnergy<'a> {
         Ok(outputs)
     }
 
-    /// Runs an image at a time, or a padded block of rows. So one plan serves every batch, and an
-    /// item's result does not depend on the batch that it came in.
+    /// Writes an `ica` model's energy, sources and posterior for each row of `x`.
+    pub fn unmix(&self, x: &ArrayD<f32>, mut outputs: [&mut ArrayD<f32>; 3]) -> Result<()> {
+        self.run_whole(Output::Unmixed, &[x], &mut outputs).map_err(engine_error)
+    }
+
+    /// Writes the row that an `ica` model's inverse makes of each row of sources.
+    pub fn mix(&self, drawn: &ArrayD<f32>, out: &mut ArrayD<f32>) -> Result<()> {
+        self.run_whole(Output::Mixed, &[drawn], &mut [out]).map_err(engine_error)
+    }
+
     fn run_whole(
         &self,
         output: Output,
-        [x, mean]: [&ArrayD<f32>; 2],
-        out: &mut ArrayD<f32>,
+        inputs: &[&ArrayD<f32>],
+        outputs: &mut [&mut ArrayD<f32>],
     ) -> TractResult<()> {
-        let block = if x.ndim() == 2 { ROWS_AT_ONCE } else { 1 };
-        let shape = [&[block], &x.shape()[1..]].concat();
-        let expected = [&[block], &out.shape()[1..]].concat();
+        let block = match output {
+            Output::Unmixed | Output::Mixed => ICA_ROWS_AT_ONCE,
+            _ if inputs[0].ndim() == 2 => ROWS_AT_ONCE,
+            _ => 1,
+        };
+        let shape = [&[block], &inputs[0].shape()[1..]].concat();
         let key = PlanKey { output, shape, is_aligned_tile: false };
-        let targets: Vec<_> = out.axis_chunks_iter_mut(Axis(0), block).collect();
-        targets.into_par_iter().enumerate().try_for_each(|(index, mut target)| {
-            let count = target.len_of(Axis(0));
-            let cut = |batch: &ArrayD<f32>| {
-                let mut tensor = Tensor::zero::<f32>(&key.shape)?;
-                let items =
-                    batch.slice_axis(Axis(0), (index * block..index * block + count).into());
-                tensor
-                    .to_plain_array_view_mut::<f32>()?
-                    .slice_axis_mut(Axis(0), (..count).into())
-                    .assign(&items);
-                Ok(tensor.into())
-            };
-            let result = self
-                .run(&key, [x, mean].into_iter().map(cut).collect::<TractResult<_>>()?)?
-                .remove(0);
-            ensure!(
-                result.shape() == expected,
-                "an output has shape {:?}, not {expected:?}",
-                result.shape()
-            );
-            target.assign(
-                &result.to_plain_array_view::<f32>()?.slice_axis(Axis(0), (..count).into()),
-            );
-            Ok(())
-        })
+        by_blocks(&key.shape, inputs, outputs, |block| self.run(&key, block))
     }
 
     fn energies(&self, x: &ArrayD<f32>, mean: &ArrayD<f32>) -> TractResult<Vec<f64>> {
         let Some(locality) = &self.level.locality else {
             let mut energies = ArrayD::zeros(&x.shape()[..1]);
-            self.run_whole(Output::Energy, [x, mean], &mut energies)?;
+            self.run_whole(Output::Energy, &[x, mean], &mut [&mut energies])?;
             return Ok(energies.into_iter().map(f64::from).collect());
         };
         let tiled = Tiled::new(Output::Energy, locality, x, mean)?;
@@ -223,7 +221,7 @@ impl<'a> LevelEnergy<'a> {
         out: &mut ArrayD<f32>,
     ) -> TractResult<()> {
         let Some(locality) = &self.level.locality else {
-            return self.run_whole(Output::Gradient, [x, mean], out);
+            return self.run_whole(Output::Gradient, &[x, mean], &mut [out]);
         };
         let tiled = Tiled::new(Output::Gradient, locality, x, mean)?;
         let [down, across] = tiled.tiling.pitch;

@@ -2,8 +2,9 @@
 //!
 //! A level's [`graph`] has its constants folded. [`patterns`] finds the convolutions in it,
 //! [`locality`] says how far they reach, [`rewrite`] puts the tuned [`kernels`] in their place,
-//! and a [`plan`] runs the result on each of the canvas's [`tiles`].
+//! and a [`plan`] runs the result on each of the canvas's [`tiles`], or of the batch's [`blocks`].
 
+mod blocks;
 mod graph;
 mod kernels;
 mod level;

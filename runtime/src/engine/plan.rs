@@ -13,10 +13,11 @@ use super::graph::Graph;
 use super::rewrite::Rewritten;
 use crate::model::{Constant, OPSET};
 
-/// An optimised plan that takes `x` and `mean`, both of `shape`.
+/// An optimised plan that takes `inputs`, all of `shape`.
 pub(super) fn plan(
     graph: &Graph,
     Rewritten { nodes, ops }: Rewritten,
+    inputs: &[&str],
     outputs: &[String],
     shape: &[usize],
 ) -> TractResult<Arc<TypedSimplePlan>> {
@@ -27,7 +28,7 @@ pub(super) fn plan(
         opset_import: vec![OperatorSetIdProto { domain: String::new(), version: OPSET }],
         graph: Some(GraphProto {
             initializer: constants.collect(),
-            input: vec![float_value("x"), float_value("mean")],
+            input: inputs.iter().map(|name| float_value(name)).collect(),
             output: outputs.iter().map(|name| float_value(name)).collect(),
             node: nodes,
             ..GraphProto::default()
@@ -39,7 +40,7 @@ pub(super) fn plan(
     for (name, op) in ops {
         model.node_by_name_mut(name)?.op = op;
     }
-    for input in 0..2 {
+    for input in 0..inputs.len() {
         model.set_input_fact(input, f32::fact(shape).into())?;
     }
     TypedSimplePlan::new(model.into_optimized()?)

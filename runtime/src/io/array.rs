@@ -1,12 +1,13 @@
 //! Arrays as they are stored: NumPy's `.npy` files, and IDX files, gzipped or not.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use half::f16;
-use ndarray::{ArrayD, ArrayViewD, Axis, IxDyn, ShapeBuilder, Slice};
+use ndarray::{Array2, ArrayBase, ArrayD, Axis, Data, Dimension, IxDyn, ShapeBuilder, Slice};
 use npyz::{Deserialize, NpyFile, Order, WriteOptions, WriterBuilder};
 
 use super::output::Failure;
@@ -37,10 +38,15 @@ impl StoredArray {
             match reader.fill_buf()? {
                 head if head.starts_with(GZIP_MAGIC) => idx(MultiGzDecoder::new(reader)),
                 head if head.starts_with(IDX_MAGIC) => idx(reader),
-                _ => npy(NpyFile::new(reader)?),
+                _ => npy(NpyFile::new(reader)?, 0..usize::MAX),
             }
         };
         decode().map_err(|error| Error::read(path, error))
+    }
+
+    /// Reads those `items` of a `.npy` file's first axis that it has.
+    pub(super) fn read_items(path: &Path, items: Range<usize>) -> Result<Self> {
+        npy(open_npy(path)?, items).map_err(|error| Error::read(path, error))
     }
 
     /// The shape.
@@ -59,6 +65,12 @@ impl StoredArray {
             Self::Words(values) => values.mapv(f32::from),
             Self::Floats(values) => values,
         }
+    }
+
+    /// The values as they stand, with a row for each item of the first axis.
+    pub fn into_rows(self) -> Array2<f32> {
+        let (count, values) = (self.shape()[0], self.into_numbers());
+        values.to_shape((count, values.len() / count)).expect("as many values").into_owned()
     }
 
     /// Some `items` of the first axis, as pixels for which 1 is white.
@@ -110,27 +122,36 @@ fn idx(mut reader: impl Read) -> Result<StoredArray, Failure> {
     Ok(StoredArray::Bytes(ArrayD::from_shape_vec(shape, values)?))
 }
 
-fn npy(file: NpyFile<impl Read>) -> Result<StoredArray, Failure> {
+fn open_npy(path: &Path) -> Result<NpyFile<BufReader<File>>> {
+    let file = File::open(path).and_then(|file| NpyFile::new(BufReader::new(file)));
+    file.map_err(|error| Error::read(path, error))
+}
+
+pub(super) fn npy_shape(path: &Path) -> Result<Vec<usize>> {
+    Ok(open_npy(path)?.shape().iter().map(|&side| side as usize).collect())
+}
+
+fn npy(file: NpyFile<impl Read + Seek>, items: Range<usize>) -> Result<StoredArray, Failure> {
     let descriptor = file.dtype().descr();
     let floats = match descriptor.trim_matches(['\'', '<', '>', '|']) {
-        "u1" => return values(file, |v: u8| v).map(StoredArray::Bytes),
-        "u2" => return values(file, |v: u16| v).map(StoredArray::Words),
-        "b1" => values(file, |v: bool| f32::from(v))?,
-        "f2" => values(file, f16::to_f32)?,
-        "f4" => values(file, |v: f32| v)?,
-        "f8" => values(file, |v: f64| v as f32)?,
-        "i1" => return values(file, |v: i8| f32::from(v)).map(whole_numbers),
-        "i2" => return values(file, |v: i16| f32::from(v)).map(whole_numbers),
-        "i4" => return values(file, |v: i32| v as f32).map(whole_numbers),
-        "u4" => return values(file, |v: u32| v as f32).map(whole_numbers),
-        "i8" => return values(file, |v: i64| v as f32).map(whole_numbers),
-        "u8" => return values(file, |v: u64| v as f32).map(whole_numbers),
+        "u1" => return values(file, &items, |v: u8| v).map(StoredArray::Bytes),
+        "u2" => return values(file, &items, |v: u16| v).map(StoredArray::Words),
+        "b1" => values(file, &items, |v: bool| f32::from(v))?,
+        "f2" => values(file, &items, f16::to_f32)?,
+        "f4" => values(file, &items, |v: f32| v)?,
+        "f8" => values(file, &items, |v: f64| v as f32)?,
+        "i1" => return values(file, &items, |v: i8| f32::from(v)).map(whole_numbers),
+        "i2" => return values(file, &items, |v: i16| f32::from(v)).map(whole_numbers),
+        "i4" => return values(file, &items, |v: i32| v as f32).map(whole_numbers),
+        "u4" => return values(file, &items, |v: u32| v as f32).map(whole_numbers),
+        "i8" => return values(file, &items, |v: i64| v as f32).map(whole_numbers),
+        "u8" => return values(file, &items, |v: u64| v as f32).map(whole_numbers),
         _ => return Err(format!("expected integers or floats, found {descriptor}").into()),
     };
     match floats.iter().position(|value| !value.is_finite()) {
         None => Ok(StoredArray::Floats(floats)),
         Some(position) => {
-            let item = position / (floats.len() / floats.shape()[0]);
+            let item = items.start + position / (floats.len() / floats.shape()[0]);
             Err(format!("item {item} holds a value that is not finite").into())
         }
     }
@@ -146,21 +167,40 @@ fn whole_numbers(values: ArrayD<f32>) -> StoredArray {
 }
 
 fn values<S: Deserialize, T>(
-    file: NpyFile<impl Read>,
+    file: NpyFile<impl Read + Seek>,
+    items: &Range<usize>,
     convert: impl Fn(S) -> T,
 ) -> Result<ArrayD<T>, Failure> {
-    let shape: Vec<usize> = file.shape().iter().map(|&side| side as usize).collect();
-    let (is_fortran, (mut values, _)) = (file.order() == Order::Fortran, room(&shape)?);
-    for value in file.data::<S>()? {
-        values.push(convert(value.map_err(|_| cut_short(&shape))?));
+    let stored: Vec<usize> = file.shape().iter().map(|&side| side as usize).collect();
+    let mut shape = stored.clone();
+    if let Some(length) = shape.first_mut() {
+        *length = items.end.min(*length).saturating_sub(items.start);
+    }
+    let (is_fortran, (mut values, count)) = (file.order() == Order::Fortran, room(&shape)?);
+    let each = count / shape[0];
+    // In Fortran's order, each value of an item lies in another run of the file.
+    let (runs, step) = if is_fortran { (each, 1) } else { (1, each) };
+    let mut reader = file.data::<S>()?;
+    for run in 0..runs {
+        reader.seek_to((run * stored[0] + items.start * step) as u64)?;
+        for value in reader.by_ref().take(count / runs) {
+            values.push(convert(value.map_err(|_| cut_short(&stored))?));
+        }
     }
     Ok(ArrayD::from_shape_vec(IxDyn(&shape).set_f(is_fortran), values)?)
 }
 
-pub(super) fn write(writer: impl Write, data: ArrayViewD<'_, f32>) -> io::Result<()> {
-    let shape: Vec<u64> = data.shape().iter().map(|&side| side as u64).collect();
+/// Writes an array of `shape` from its `blocks` along the first axis.
+pub(super) fn write(
+    writer: impl Write,
+    shape: &[usize],
+    blocks: impl Iterator<Item = Result<ArrayBase<impl Data<Elem = f32>, impl Dimension>>>,
+) -> Result<(), Failure> {
+    let shape: Vec<u64> = shape.iter().map(|&side| side as u64).collect();
     let mut file =
         WriteOptions::<f32>::new().default_dtype().shape(&shape).writer(writer).begin_nd()?;
-    file.extend(data.iter().copied())?;
-    file.finish()
+    for block in blocks {
+        file.extend(block?.iter().copied())?;
+    }
+    Ok(file.finish()?)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use ndarray::{Array3, ArrayD, Axis};
 
 use super::array::{GZIP_MAGIC, IDX_MAGIC, NPY_MAGIC};
-use super::{StoredArray, Table, image, read_image, resized};
+use super::{StoredArray, TableFile, image, read_image, resized};
 use crate::model::Domain;
 use crate::{Error, Model, Result};
 
@@ -18,7 +18,7 @@ pub enum FileKind {
     Image,
     /// [`StoredArray::read`].
     Array,
-    /// [`Table::read`].
+    /// [`TableFile::open`].
     Table,
 }
 
@@ -59,8 +59,7 @@ pub fn read_data(path: &Path, model: &Model, notify: &dyn Fn(&str)) -> Result<Ar
     let (names, domain) = (&model.card().channels, model.domain());
     let mut data = match (FileKind::of(path)?, domain) {
         (FileKind::Table, Domain::Row) => {
-            let rows = Table::read(path, notify)?.select(names, notify);
-            rows.map_err(|error| Error::read(path, error))?.into_dyn()
+            TableFile::open(path)?.select(names)?.read(notify)?.rows.into_dyn()
         }
         (FileKind::Array, Domain::Row) => StoredArray::read(path)?.into_numbers(),
         (FileKind::Array, Domain::Image(_)) => StoredArray::read(path)?.pixels(..),

@@ -4,6 +4,7 @@ mod array;
 mod image;
 mod input;
 mod output;
+mod rows;
 mod samples;
 mod table;
 
@@ -11,5 +12,6 @@ pub use self::image::{Image, read_image, resized};
 pub use array::StoredArray;
 pub use input::{FileKind, read_data};
 pub use output::OutputFile;
+pub use rows::RowFile;
 pub use samples::DataFile;
-pub use table::Table;
+pub use table::{Spelled, Table, TableFile};

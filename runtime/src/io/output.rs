@@ -54,7 +54,9 @@ impl OutputFile {
             temporary.persist(&self.target).map_err(|error| error.error)?;
             Ok(())
         };
-        replace().map_err(|reason| self.error(reason))
+        // A fault in what was being streamed is not this file's.
+        replace()
+            .map_err(|reason| reason.downcast().map_or_else(|other| self.error(other), |own| *own))
     }
 
     pub(super) fn error(&self, reason: impl Display) -> Error {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use ::image::ImageFormat;
-use ndarray::{ArrayViewD, Axis};
+use ndarray::{Array2, ArrayViewD, Axis};
 
 use super::input::has_extension;
-use super::{OutputFile, array, image, table};
+use super::{OutputFile, Spelled, array, image, table};
 use crate::Result;
 use crate::model::Domain;
 
@@ -14,7 +14,7 @@ use crate::model::Domain;
 enum Format {
     Array,
     Image(ImageFormat),
-    Table { delimiter: u8, names: Vec<String> },
+    Table { delimiter: u8 },
 }
 
 /// A file that will hold samples.
@@ -22,6 +22,7 @@ enum Format {
 pub struct DataFile {
     file: OutputFile,
     format: Format,
+    names: Vec<String>,
 }
 
 impl DataFile {
@@ -34,7 +35,7 @@ impl DataFile {
         names: &[String],
     ) -> Result<Self> {
         let file = OutputFile::reserve(path, inputs)?;
-        let table = |delimiter| Ok(Format::Table { delimiter, names: names.to_vec() });
+        let table = |delimiter| Ok(Format::Table { delimiter });
         let format = match (domain, names.len()) {
             _ if has_extension(path, "npy") => Ok(Format::Array),
             (Domain::Row, _) if has_extension(path, "csv") => table(b','),
@@ -47,7 +48,11 @@ impl DataFile {
                 .ok_or("its extension must be png, jpg, tif, bmp, webp or npy"),
             _ => Err("only a .npy file can hold this model's samples"),
         };
-        Ok(Self { format: format.map_err(|reason| file.error(reason))?, file })
+        Ok(Self {
+            format: format.map_err(|reason| file.error(reason))?,
+            file,
+            names: names.to_vec(),
+        })
     }
 
     /// Whether it can hold more than one sample.
@@ -55,12 +60,29 @@ impl DataFile {
         !matches!(self.format, Format::Image(_))
     }
 
+    /// Writes `count` rows as their `blocks` come. A `.npy` file keeps a `spelled` column's numbers.
+    pub fn write_rows(
+        &self,
+        count: usize,
+        spelled: Option<Spelled<'_>>,
+        blocks: impl Iterator<Item = Result<Array2<f32>>>,
+    ) -> Result<()> {
+        self.file.write_with(|writer| match self.format {
+            Format::Array => array::write(writer, &[count, self.names.len()], blocks),
+            Format::Table { delimiter } => {
+                table::write(writer, delimiter, &self.names, spelled, blocks)
+            }
+            Format::Image(_) => Err("an image cannot hold rows".into()),
+        })
+    }
+
     /// Writes a batch. An image file takes a batch of one, clipped to 0..1, in 8 bits.
     pub fn write(&self, data: ArrayViewD<'_, f32>) -> Result<()> {
         self.file.write_with(|writer| match &self.format {
-            Format::Array => Ok(array::write(writer, data)?),
-            Format::Table { delimiter, names } => {
-                table::write(writer, *delimiter, names, data.into_dimensionality()?)
+            Format::Array => array::write(writer, data.shape(), [Ok(data.view())].into_iter()),
+            Format::Table { delimiter } => {
+                let rows = data.into_dimensionality()?.to_owned();
+                table::write(writer, *delimiter, &self.names, None, [Ok(rows)].into_iter())
             }
             Format::Image(_) if data.shape().first() != Some(&1) => {
                 Err("it holds only one image".into())

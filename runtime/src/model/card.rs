@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Units;
+use super::{Ica, Units};
 use crate::sample::{Bounds, Method, Mixture};
 use crate::{Error, Result};
 
@@ -35,6 +35,9 @@ pub struct Card {
     pub sampler: Method,
     /// Where a table's chains start, and where MALA proposes to jump.
     pub jumps: Option<Mixture>,
+    /// The clusters and sources of an `ica` model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ica: Option<Ica>,
     /// The sampler's settings for each level, coarsest first.
     pub levels: Vec<Level>,
     /// How the model was trained, if it was.
@@ -50,12 +53,15 @@ pub enum Reference {
     Gaussian,
     /// Uniform on the range of the data
     Uniform,
+    /// The network gives the whole energy
+    #[cfg_attr(feature = "cli", value(skip))]
+    None,
 }
 
 /// The Langevin chain of one level, as it was trained.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Level {
-    /// The reference's standard deviation σ. With a uniform one, only the scale of a descent's steps.
+    /// The reference's standard deviation σ. With any but a Gaussian, only the scale of a descent's steps.
     pub sigma: f32,
     /// δ in x ← x − (δ²/2) ∇E + δz.
     pub step_size: Option<f32>,
@@ -83,6 +89,11 @@ pub struct Training {
 }
 
 impl Card {
+    /// The distribution that exact samples start from, if the model has an inverse.
+    pub fn sources(&self) -> Option<&Mixture> {
+        self.ica.as_ref()?.sources.as_ref()
+    }
+
     pub(super) fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
@@ -111,7 +122,11 @@ impl Card {
         if self.bounds.is_some() != (self.reference == Reference::Uniform) {
             return Err("a uniform reference needs bounds, and no other has them".into());
         }
+        if self.sources().is_some() != (self.sampler == Method::Exact) {
+            return Err("the exact sampler needs sources, and no other has them".into());
+        }
         let channels = self.channels.len();
+        self.ica.iter().try_for_each(|ica| ica.check(channels))?;
         self.units.check(channels)?;
         self.bounds.iter().try_for_each(|bounds| bounds.check(channels))?;
         self.jumps.iter().try_for_each(|mixture| mixture.check(channels))

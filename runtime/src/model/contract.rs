@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use tract_onnx::pb::tensor_shape_proto::dimension;
 use tract_onnx::pb::{GraphProto, OperatorSetIdProto, ValueInfoProto, type_proto};
 
-use super::Card;
+use super::{Card, Ica};
 use crate::Size;
 
 /// The ONNX operator set of every model file.
@@ -28,7 +28,7 @@ pub(super) fn check(
     if !opsets.iter().any(|set| set.domain.is_empty() && set.version == OPSET) {
         return Err(format!("the graph does not use ONNX opset {OPSET}"));
     }
-    check_wiring(graph)?;
+    check_wiring(graph, card)?;
     let x = graph.input.iter().find(|input| input.name == "x");
     let shape = x.and_then(declared_shape).ok_or("input `x` has no shape")?;
     let channels = Some(card.channels.len());
@@ -46,17 +46,25 @@ pub(super) fn check(
     if card.levels.len() > 1 && domain != Domain::Image(None) {
         return Err("only a model with free height and width can have several levels".into());
     }
-    if card.jumps.is_some() && domain != Domain::Row {
-        return Err("only a model of rows can have jumps".into());
+    if (card.jumps.is_some() || card.ica.is_some()) && domain != Domain::Row {
+        return Err("only a model of rows can have jumps or clusters".into());
     }
     Ok(domain)
 }
 
 /// Each value is defined once and before its use, so that passes can go through in order.
-fn check_wiring(graph: &GraphProto) -> Result<(), String> {
+fn check_wiring(graph: &GraphProto, card: &Card) -> Result<(), String> {
+    let (mut inputs, mut outputs) = (vec!["x", "mean", "level"], vec!["energy", "gradient"]);
+    if card.ica.as_ref().is_some_and(Ica::can_unmix) {
+        outputs.extend(["sources", "posterior"]);
+    }
+    if card.sources().is_some() {
+        inputs.push("drawn");
+        outputs.push("mixed");
+    }
     let mut defined: HashSet<&str> = graph.input.iter().map(|input| &*input.name).collect();
-    if defined != HashSet::from(["x", "mean", "level"]) {
-        return Err("the graph's inputs are not `x`, `mean` and `level`".into());
+    if defined != inputs.iter().copied().collect() {
+        return Err(format!("the graph's inputs are not `{}`", inputs.join("`, `")));
     }
     if let Some(twice) = graph.initializer.iter().find(|tensor| !defined.insert(&tensor.name)) {
         return Err(format!("the graph defines {:?} twice", twice.name));
@@ -71,7 +79,7 @@ fn check_wiring(graph: &GraphProto) -> Result<(), String> {
             return Err(format!("node {name:?} does not define a new value"));
         }
     }
-    for name in ["energy", "gradient"] {
+    for name in outputs {
         if !(defined.contains(name) && graph.output.iter().any(|output| output.name == name)) {
             return Err(format!("the graph has no output `{name}`"));
         }

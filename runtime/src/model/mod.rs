@@ -2,6 +2,7 @@
 
 mod card;
 mod contract;
+mod ica;
 mod tensor;
 mod units;
 
@@ -14,6 +15,7 @@ use tract_onnx::pb::{ModelProto, NodeProto};
 
 pub use card::{CARD_KEY, Card, FORMAT, Level, Reference, Training};
 pub use contract::{Domain, OPSET};
+pub use ica::{Base, Ica};
 pub(crate) use tensor::Constant;
 pub use units::Units;
 

@@ -1,4 +1,4 @@
-//! A Gaussian mixture over rows. It proposes the jumps that carry a chain between separated modes.
+//! A Gaussian mixture over rows. It proposes jumps between separated modes, and draws ICA's sources.
 
 use std::f64::consts::TAU;
 
@@ -106,7 +106,7 @@ impl Mixture {
         if self.0.iter().all(is_sound) && (total - 1.0).abs() < 1e-3 {
             Ok(())
         } else {
-            Err(format!("its jumps are not a mixture of Gaussians over {columns} columns"))
+            Err(format!("its mixture is not one of Gaussians over {columns} columns"))
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::element::zeros;
 use crate::model::Level;
 use crate::{Error, Result};
 
-/// How a chain moves.
+/// How samples are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +19,8 @@ pub enum Method {
     Langevin,
     /// Langevin steps under the Metropolis test, with their size tuned
     Mala,
+    /// No chain: sources are drawn, and mixed by the inverse of an ica model
+    Exact,
 }
 
 /// The numbers of a level's chain, with nothing left open.

@@ -25,6 +25,7 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
             Op::Sqrt => operand(0).sqrt(),
             Op::Tanh => operand(0).mapv(f64::tanh),
             Op::Exp => operand(0).exp(),
+            Op::Log => operand(0).ln(),
             Op::Erf => operand(0).mapv(erf),
             Op::Sigmoid => operand(0).mapv(|x| 1.0 / (1.0 + (-x).exp())),
             Op::Softplus => operand(0).mapv(|x| x.exp().ln_1p()),
@@ -47,6 +48,15 @@ pub fn evaluate(nodes: &[Node], inputs: &[ArrayD<f64>]) -> Vec<ArrayD<f64>> {
                 sums
             }
             Op::Expand => sums + operand(0),
+            Op::Concat(axis) => {
+                let parts: Vec<_> = node.inputs.iter().map(|&index| values[index].view()).collect();
+                ndarray::concatenate(Axis(*axis), &parts).unwrap()
+            }
+            Op::MatMul if shape.len() == 3 => {
+                let products = &operand(0).view().insert_axis(Axis(3))
+                    * &operand(1).view().insert_axis(Axis(1));
+                products.sum_axis(Axis(2))
+            }
             Op::MatMul => matrix(0).dot(&matrix(1)).into_dyn(),
             Op::Permute(order) => operand(0).clone().permuted_axes(&order[..]),
             Op::Reshape(_) => operand(0).to_shape(&shape[..]).unwrap().into_owned(),

@@ -54,6 +54,7 @@ pub fn card(channels: usize, levels: Vec<Settings>) -> Card {
         bounds: None,
         sampler: Method::Langevin,
         jumps: None,
+        ica: None,
         channels: (0..channels).map(|channel| format!("c{channel}")).collect(),
         units: Units::identity(channels),
         levels: levels.into_iter().map(Into::into).collect(),

@@ -6,11 +6,11 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Parser, value_parser};
 use deepframe_runtime::Size;
 use deepframe_runtime::cli::thread_count;
-use deepframe_runtime::model::Reference;
+use deepframe_runtime::model::{Base, Reference};
 
-use crate::data::{Exemplar, NoiseKind};
+use crate::data::{Exemplar, Labels, NoiseKind};
 use crate::learn::{Ascent, Family, Rule};
-use crate::network::Activation;
+use crate::network::{Activation, Architecture};
 use crate::session::DeviceChoice;
 
 /// Learns deepframe's energy-based models with ONNX Runtime.
@@ -55,6 +55,37 @@ pub(super) struct Fit {
     pub network: Network,
     #[command(flatten)]
     pub learning: Learning,
+    #[command(flatten)]
+    pub ica: Ica,
+}
+
+impl Fit {
+    /// Whether any flag asks for nonlinear ICA.
+    pub fn is_for_ica(&self) -> bool {
+        let Ica { clusters, labels, base, restarts } = &self.ica;
+        self.model == Some(Family::Ica)
+            || self.rule == Some(Rule::Exact)
+            || clusters.or(*restarts).is_some()
+            || labels.is_some()
+            || base.is_some()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Nonlinear ICA")]
+pub(super) struct Ica {
+    /// The number of clusters [default: by held-out likelihood]
+    #[arg(long, value_name = "N", value_parser = between(1, Labels::MAX_CLUSTERS))]
+    pub clusters: Option<usize>,
+    /// The name or number of a column of known clusters; blank or NA where unknown
+    #[arg(long, value_name = "COLUMN")]
+    pub labels: Option<String>,
+    /// The base measure [default: tied]
+    #[arg(long, value_enum)]
+    pub base: Option<Base>,
+    /// Fits from different starts, of which the likeliest is kept [default: 4, or 2 if not tied]
+    #[arg(long, value_name = "N", value_parser = between(1, 256))]
+    pub restarts: Option<usize>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,8 +94,8 @@ pub(super) struct Network {
     /// Your own network x -> f, exported from PyTorch
     #[arg(long, value_name = "FILE")]
     pub net: Option<PathBuf>,
-    /// Convolutions, or for a table hidden layers
-    #[arg(long, value_name = "N", value_parser = between(0, 8))]
+    /// Convolutions, a table's hidden layers, or ica's invertible blocks
+    #[arg(long, value_name = "N", value_parser = between(0, 64))]
     pub depth: Option<usize>,
     /// The filters or units of the first layer
     #[arg(long, value_name = "N", value_parser = between(1, 1024))]
@@ -89,10 +120,21 @@ pub(super) struct Network {
     pub size: Option<Size>,
 }
 
+impl Network {
+    /// The `default` layers, overridden by the flags.
+    pub fn architecture(&self, default: Architecture) -> Architecture {
+        Architecture {
+            depth: self.depth.unwrap_or(default.depth),
+            width: self.width.unwrap_or(default.width),
+            activation: self.activation.unwrap_or(default.activation),
+        }
+    }
+}
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Learning (defaults suit the family and the rule)")]
 pub(super) struct Learning {
-    /// Updates, over all levels
+    /// Updates, over all levels; for ica, of each restart
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub updates: Option<u32>,
     /// How a gradient becomes a step
@@ -110,12 +152,18 @@ pub(super) struct Learning {
     /// δ in x ← x − (δ²/2) ∇E + δz
     #[arg(long, value_name = "D", value_parser = positive)]
     pub step_size: Option<f32>,
-    /// The noise of nce [default: mixture]
+    /// The noise of nce [default: self if ica is tied, else mixture]
     #[arg(long, value_enum)]
     pub noise: Option<NoiseKind>,
-    /// Under nce, the rows of noise for each row of data [default: 2]
+    /// Under nce, the rows of noise for each row of data [default: 1 if ica is tied, else 2]
     #[arg(long, value_name = "NU", value_parser = noise_ratio)]
     pub noise_ratio: Option<f32>,
+}
+
+impl Learning {
+    pub fn sets_noise(&self) -> bool {
+        self.noise.is_some() || self.noise_ratio.is_some()
+    }
 }
 
 #[derive(Debug, clap::Args)]

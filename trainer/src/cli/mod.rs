@@ -2,6 +2,8 @@
 
 mod args;
 mod fit;
+mod ica;
+mod outputs;
 mod plan;
 mod progress;
 mod source;
@@ -14,6 +16,7 @@ use deepframe_runtime::Method;
 use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::OutputFile;
 use deepframe_runtime::model::{Level, read_file};
+use rayon::ThreadPoolBuilder;
 
 use crate::network::Imported;
 use args::Command;
@@ -21,7 +24,10 @@ use args::Command;
 /// Runs the `trainer` command on the process's arguments.
 pub fn main() -> ExitCode {
     deepframe_runtime::cli::run(|command: Command| match command {
-        Command::Fit(args) => fit::fit(&args),
+        Command::Fit(args) => {
+            ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global()?;
+            if args.is_for_ica() { ica::fit(&args) } else { fit::fit(&args) }
+        }
         Command::Import(args) => import(&args),
         Command::Export(args) => export(&args),
     })

@@ -9,16 +9,17 @@ use ndarray::Axis;
 
 use super::args;
 use super::source::Source;
-use crate::data::{Data, Description};
+use crate::data::{Data, Description, NoiseKind};
 use crate::graph::Dim;
 use crate::learn::{Family, Recipe, Rule, calibrated_gain};
 use crate::network::{
-    Adapted, Architecture, Frame, FrameObject, Imported, Mlp, Network, Object, Texture, batch_of,
+    Adapted, Frame, FrameObject, Imported, Mlp, Network, Object, Texture, batch_of,
 };
 use crate::session::Device;
 
 /// FRAME's bins are set from a piece of the photo of at most this side.
 const MEASURED_SIDE: usize = 512;
+const MOST_LAYERS: usize = 8;
 const MOST_WEIGHTS: usize = 1 << 27;
 
 /// Everything about a fit but the device.
@@ -45,11 +46,7 @@ impl Plan {
             if let Source::Images(stack) = source { stack.item_shape() } else { [channels, 1, 1] };
         let layers = family.architecture(rule, shape).filter(|_| net.is_none());
         refuse_what_does_not_apply(args, family, rule, layers.is_some())?;
-        let architecture = layers.map(|default| Architecture {
-            depth: args.network.depth.unwrap_or(default.depth),
-            width: args.network.width.unwrap_or(default.width),
-            activation: args.network.activation.unwrap_or(default.activation),
-        });
+        let architecture = layers.map(|default| args.network.architecture(default));
         let recipe = recipe(args, family.recipe(rule, args.learning.optimiser), source);
         Settings::new(recipe.chain.into(), recipe.method)?;
 
@@ -136,7 +133,7 @@ fn refuse_what_does_not_apply(
     let (network, learning) = (&args.network, &args.learning);
     let sets_layers =
         network.depth.is_some() || network.width.is_some() || network.activation.is_some();
-    let misfits = [
+    refuse_misfits([
         (
             sets_layers && !has_layers,
             "--depth, --width and --activation apply only to the texture, object and mlp networks",
@@ -147,16 +144,22 @@ fn refuse_what_does_not_apply(
             network.net.is_some() && matches!(family, Family::Frame | Family::FrameObject),
             "--net does not apply to FRAME, whose filters are fixed",
         ),
-        (rule == Rule::Nce && family != Family::Mlp, "--rule nce applies only to mlp"),
+        (rule == Rule::Nce && family != Family::Mlp, "--rule nce applies only to mlp and ica"),
+        (learning.noise == Some(NoiseKind::Own), "--noise self applies only to ica"),
+        (network.depth > Some(MOST_LAYERS), "--depth is at most 8, but for ica"),
         (
-            (learning.noise.is_some() || learning.noise_ratio.is_some()) && rule != Rule::Nce,
+            learning.sets_noise() && rule != Rule::Nce,
             "--noise and --noise-ratio apply only to --rule nce",
         ),
         (
             learning.steps.is_some() && rule == Rule::Nce,
             "--steps does not apply to --rule nce, which learns from no chain",
         ),
-    ];
+    ])
+}
+
+/// Refuses the first combination of flags that holds, with its reason.
+pub(super) fn refuse_misfits<const N: usize>(misfits: [(bool, &str); N]) -> Result<()> {
     match misfits.into_iter().find(|(is_misfit, _)| *is_misfit) {
         Some((_, reason)) => bail!(WrongUsage(reason.into())),
         None => Ok(()),

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use deepframe_runtime::Size;
 use deepframe_runtime::cli::{WrongUsage, notice};
-use deepframe_runtime::io::{FileKind, StoredArray, Table, read_image};
+use deepframe_runtime::io::{FileKind, StoredArray, Table, TableFile, read_image};
 use deepframe_runtime::model::Reference;
-use ndarray::{Axis, Ix2};
 
 use super::args;
 use crate::data::{Data, Exemplar, Rows, Scaling, Stack, list_images, read_photos};
@@ -34,7 +33,7 @@ impl From<Family> for Kind {
         match family {
             Family::Texture | Family::Frame => Self::Photo,
             Family::Object | Family::FrameObject => Self::Images,
-            Family::Mlp => Self::Table,
+            Family::Mlp | Family::Ica => Self::Table,
         }
     }
 }
@@ -57,7 +56,7 @@ impl Source {
     pub fn read(args: &args::Fit, files: &[PathBuf], net: Option<&[Dim]>) -> Result<Self> {
         let scaling = match args.network.reference {
             _ if args.network.raw_units => Scaling::Raw,
-            Reference::Gaussian => Scaling::Whitened,
+            Reference::Gaussian | Reference::None => Scaling::Whitened,
             Reference::Uniform => Scaling::Standardised,
         };
         let net_size = match net {
@@ -109,8 +108,8 @@ impl Source {
                 )
             }
             FileKind::Table => {
-                let table = Table::read(path, &|text| notice(text))?;
-                Rows::new(table.without_ids(&|text| notice(text)), scaling).map(Self::Table)
+                let table = TableFile::open(path)?.without_ids().read(&|text| notice(text))?;
+                Rows::new(table, scaling).map(Self::Table)
             }
             FileKind::Array => match StoredArray::read(path)? {
                 array if array.shape().len() > 2 => {
@@ -119,11 +118,7 @@ impl Source {
                 }
                 array => {
                     is_wanted(Kind::Table, &format!("a table of shape {:?}", array.shape()))?;
-                    let numbers = array.into_numbers();
-                    let rows =
-                        if numbers.ndim() == 1 { numbers.insert_axis(Axis(1)) } else { numbers };
-                    Rows::new(Table::unnamed(rows.into_dimensionality::<Ix2>()?), scaling)
-                        .map(Self::Table)
+                    Rows::new(Table::unnamed(array.into_rows()), scaling).map(Self::Table)
                 }
             },
         };

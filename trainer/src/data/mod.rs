@@ -3,6 +3,8 @@
 mod clustering;
 mod exemplar;
 mod folder;
+mod gaussian;
+mod labels;
 mod rows;
 mod seamless;
 mod stack;
@@ -13,11 +15,16 @@ use deepframe_runtime::sample::noise::Stream;
 use deepframe_runtime::sample::{Bounds, Mixture};
 use ndarray::{ArrayD, ArrayViewD, Axis};
 
+pub(crate) use clustering::{PRIOR_ROWS, Patience, Points};
 pub use exemplar::Exemplar;
 pub use folder::{list_images, read_photos};
+pub(crate) use gaussian::{Affine, Gaussian, mixture_of};
+pub use labels::Labels;
+pub(crate) use rows::refuse_constant_columns;
 pub use rows::{NoiseKind, Rows};
 pub(crate) use seamless::periodic_cut;
 pub use stack::Stack;
+pub(crate) use whitening::{Moments, cholesky};
 
 use crate::Result;
 

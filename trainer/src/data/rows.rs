@@ -24,6 +24,9 @@ pub enum NoiseKind {
     Gaussian,
     /// A Gaussian mixture of the data, with wider tails
     Mixture,
+    /// The model's own latest estimate, with wider tails. For ica with a tied base
+    #[value(name = "self")]
+    Own,
 }
 
 /// A table in model units, with a Gaussian mixture that roughly fits it.
@@ -48,15 +51,7 @@ impl Rows {
         if count < least {
             return Err(Error::Data(format!("expected at least {least} rows, found {count}")));
         }
-        let mut named = table.names.iter().zip(table.rows.columns());
-        if let Some((name, values)) =
-            named.find(|(_, values)| values.iter().all(|&value| value == values[0]))
-        {
-            return Err(Error::Data(format!(
-                "column {name:?} is {} in every row, to seven digits; expected values that vary",
-                values[0]
-            )));
-        }
+        refuse_constant_columns(&table)?;
         let units = Moments::of(table.rows.view()).column_units(scaling);
         let states = units.encode(table.rows.view().into_dyn())?;
         let description = Description {
@@ -68,8 +63,13 @@ impl Rows {
         let rows = states.into_dimensionality::<Ix2>().expect("units keep the rank");
         let some = at_most(MOST_CLUSTERED, &rows, Stream::new(0));
         let [gaussian, mixture] =
-            [1, MOST_COMPONENTS].map(|most| clustering::fit(some.view(), most));
+            [1, MOST_COMPONENTS].map(|most| clustering::by_bic(some.view(), most));
         Ok(Self { rows, description, gaussian, mixture })
+    }
+
+    /// The Gaussian mixture of the rows, in model units.
+    pub fn mixture(&self) -> &Mixture {
+        &self.mixture
     }
 
     /// A step size that the narrowest clusters can bear.
@@ -80,6 +80,19 @@ impl Rows {
             / (self.rows.ncols() as f32).powf(1.0 / 6.0)
             * 0.7
     }
+}
+
+pub(crate) fn refuse_constant_columns(table: &Table) -> Result<()> {
+    let mut named = table.names.iter().zip(table.rows.columns());
+    if let Some((name, values)) =
+        named.find(|(_, values)| values.iter().all(|&value| value == values[0]))
+    {
+        return Err(Error::Data(format!(
+            "column {name:?} is {} in every row, to seven digits; expected values that vary",
+            values[0]
+        )));
+    }
+    Ok(())
 }
 
 /// Picked at random, as a fixed stride could fall in step with the order of the rows.
@@ -124,7 +137,11 @@ impl Data for Rows {
 
     /// A model is pushed down only where its noise or jumps reach, so they reach past the data.
     fn cover(&self, kind: NoiseKind) -> Option<Mixture> {
-        let fitted = if kind == NoiseKind::Mixture { &self.mixture } else { &self.gaussian };
+        let fitted = match kind {
+            NoiseKind::Gaussian => &self.gaussian,
+            NoiseKind::Mixture => &self.mixture,
+            NoiseKind::Own => return None,
+        };
         let wider = 1.0 + 1.5 / (self.rows.ncols() as f32).sqrt();
         let layers = [(fitted, 1.0), (fitted, wider), (&self.gaussian, wider)]
             .into_iter()

@@ -9,11 +9,13 @@ use super::Scaling;
 const COLOUR_FLOOR: f64 = 0.05;
 /// A column that others determine keeps this share of its variance.
 const COLUMN_FLOOR: f64 = 1e-4;
+/// Below this share of its variance, what is left of a column is rounding.
+const LEAST_OWN_SHARE: f64 = 1e-6;
 const ROWS_AT_ONCE: usize = 4096;
 
 /// The mean and covariance of an image's channels, or of a table's columns.
 #[derive(Debug)]
-pub(super) struct Moments {
+pub(crate) struct Moments {
     mean: Array1<f64>,
     covariance: Array2<f64>,
 }
@@ -38,6 +40,18 @@ impl Moments {
         let projection =
             (0..12).fold(normalised(self.covariance.clone()), |p, _| normalised(p.dot(&p)));
         projection.dot(&self.covariance).diag().sum()
+    }
+
+    /// The first column that those before it determine, and the one that does so alone, if any.
+    pub fn first_dependent_column(&self) -> Option<(usize, Option<usize>)> {
+        let ([lower, _], variances) = (cholesky(&self.covariance), self.covariance.diag());
+        // Rounding can take what is left below zero, whose root is NaN.
+        let is_own = |left: f64, column: usize| left > LEAST_OWN_SHARE * variances[column];
+        let column = (0..variances.len()).find(|&i| !is_own(lower[[i, i]].powi(2), i))?;
+        let left_by = |other: usize| {
+            variances[column] - self.covariance[[column, other]].powi(2) / variances[other]
+        };
+        Some((column, (0..column).find(|&other| !is_own(left_by(other), column))))
     }
 
     /// Colours share one scale.
@@ -68,7 +82,7 @@ impl Moments {
 }
 
 /// The lower triangular L with L·Lᵀ = `matrix`, and its inverse.
-pub(super) fn cholesky(matrix: &Array2<f64>) -> [Array2<f64>; 2] {
+pub(crate) fn cholesky(matrix: &Array2<f64>) -> [Array2<f64>; 2] {
     let (mut lower, mut inverse) =
         (Array2::<f64>::zeros(matrix.dim()), Array2::eye(matrix.nrows()));
     for i in 0..matrix.nrows() {

@@ -63,6 +63,7 @@ impl Writer {
             | Op::Sqrt
             | Op::Tanh
             | Op::Exp
+            | Op::Log
             | Op::Erf
             | Op::Sigmoid
             | Op::MatMul => self.op(&node.op.name(), operands, vec![]),
@@ -85,11 +86,8 @@ impl Writer {
                 let axes = self.integers(&signed(axes));
                 self.op("ReduceSum", &[operands[0], &axes], vec![int("keepdims", 0)])
             }
-            Op::LogSumExp(axis) => self.op(
-                "ReduceLogSumExp",
-                operands,
-                vec![ints("axes", &[*axis]), int("keepdims", 0)],
-            ),
+            Op::LogSumExp(axis) => self.log_sum_exp(operands[0], *axis),
+            Op::Concat(axis) => self.op("Concat", operands, vec![int("axis", *axis as i64)]),
             Op::Lookup => {
                 let (table, entries) = (
                     self.flatten(operands[0]),
@@ -127,6 +125,18 @@ impl Writer {
                 self.weight_gradient(*conv, operands[0], operands[1], &node.shape)
             }
         }
+    }
+
+    /// tract's own `ReduceLogSumExp` overflows, as it does not take the largest term out first.
+    fn log_sum_exp(&mut self, x: &str, axis: usize) -> String {
+        let axes = self.integers(&[axis as i64]);
+        let most = self.op("ReduceMax", &[x], vec![ints("axes", &[axis])]);
+        let below = self.op("Sub", &[x, &most], vec![]);
+        let shares = self.op("Exp", &[&below], vec![]);
+        let sum = self.op("ReduceSum", &[&shares, &axes], vec![]);
+        let log = self.op("Log", &[&sum], vec![]);
+        let total = self.op("Add", &[&log, &most], vec![]);
+        self.op("Squeeze", &[&total, &axes], vec![])
     }
 
     /// In ONNX, a length of 0 copies the operand's.

@@ -44,6 +44,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// `count` neighbouring positions.
+    pub fn run(axis: usize, start: usize, count: usize) -> Self {
+        Self { axis, start, step: 1, count }
+    }
+
     /// One past the last position.
     pub fn end(self) -> usize {
         self.start + (self.count - 1) * self.step + 1
@@ -91,6 +96,8 @@ pub enum Op {
     /// `(x)`.
     Exp,
     /// `(x)`.
+    Log,
+    /// `(x)`.
     Erf,
     /// `(x)`.
     Sigmoid,
@@ -108,12 +115,14 @@ pub enum Op {
     Unsqueeze(Vec<usize>),
     /// `(x, like)`: broadcasts.
     Expand,
-    /// `(a, b)`: the product of two matrices.
+    /// `(a, b)`: the product of two matrices, or of two stacks of as many.
     MatMul,
     /// `(x)`: the result's axis i is the operand's axis `order[i]`.
     Permute(Vec<usize>),
     /// `(x)`: the same values in this shape. Free axes stay where they are.
     Reshape(Vec<Dim>),
+    /// `(parts…)`: joins them along this axis, whose length is fixed.
+    Concat(usize),
     /// `(x)`: the values in a window.
     Window(Window),
     /// `(x)`: places x in a window of an axis of this length, among zeros.

@@ -2,7 +2,7 @@
 
 use std::f32::consts::FRAC_2_SQRT_PI;
 
-use super::{Convolution, Op, Value};
+use super::{Convolution, Op, Value, Window};
 
 /// Carries `dy`, the gradient for `y`, back to the operand at `position`. `None` is zero.
 pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Option<Value<'g>> {
@@ -16,6 +16,7 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
         Op::Sqrt => Some(dy * 0.5 / y),
         Op::Tanh => Some(dy * (1.0 - y * y)),
         Op::Exp => Some(dy * y),
+        Op::Log => Some(dy / x),
         Op::Erf => Some(dy * (x * x * -1.0).exp() * FRAC_2_SQRT_PI),
         Op::Sigmoid => Some(dy * y * (1.0 - y)),
         Op::Softplus => Some(dy * x.sigmoid()),
@@ -38,6 +39,11 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
             Some(dy.permute(inverse))
         }
         Op::Reshape(_) => Some(dy.reshape(x.shape())),
+        Op::Concat(axis) => {
+            let length = |part: &Value<'g>| part.shape().get(*axis)?.fixed();
+            let start = operands[..position].iter().map(length).sum::<Option<usize>>()?;
+            Some(dy.window(Window::run(*axis, start, length(&x)?)))
+        }
         Op::Window(window) => Some(dy.scatter(*window, x.shape().get(window.axis)?.fixed()?)),
         Op::Scatter(window, _) => Some(dy.window(*window)),
         Op::Conv(conv) => Some(match position {

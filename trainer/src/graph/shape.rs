@@ -73,6 +73,7 @@ pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
             Op::Sqrt
             | Op::Tanh
             | Op::Exp
+            | Op::Log
             | Op::Erf
             | Op::Sigmoid
             | Op::Softplus
@@ -109,6 +110,23 @@ pub(super) fn infer(op: &Op, operands: &[Node]) -> Result<Vec<Dim>, String> {
         ),
         (Op::MatMul, [[rows, inner], [other, columns]]) => {
             fit((inner == other).then(|| vec![rows.clone(), columns.clone()]), "[M, K] and [K, N]")
+        }
+        (Op::MatMul, [[count, rows, inner], [as_many, other, columns]]) => fit(
+            (count == as_many && inner == other)
+                .then(|| vec![count.clone(), rows.clone(), columns.clone()]),
+            "[B, M, K] and [B, K, N]",
+        ),
+        (Op::Concat(axis), parts @ [first, ..]) => {
+            let length = |part: &&[Dim]| {
+                let length = part.get(*axis)?.fixed()?;
+                (first.len() == part.len() && resized(first, *axis, length) == *part)
+                    .then_some(length)
+            };
+            let total: Option<usize> = parts.iter().map(length).sum();
+            fit(
+                total.map(|total| resized(first, *axis, total)),
+                &format!("shapes that differ only in the fixed axis {axis}"),
+            )
         }
         (Op::Permute(order), [x]) => {
             let is_order = order.len() == x.len() && (0..x.len()).all(|axis| order.contains(&axis));

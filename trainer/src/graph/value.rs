@@ -49,6 +49,11 @@ impl<'g> Value<'g> {
         self.apply(Op::Exp, &[])
     }
 
+    /// The natural logarithm.
+    pub fn ln(self) -> Self {
+        self.apply(Op::Log, &[])
+    }
+
     /// The error function.
     pub fn erf(self) -> Self {
         self.apply(Op::Erf, &[])
@@ -135,9 +140,14 @@ impl<'g> Value<'g> {
         self.apply(Op::MatMul, &[other])
     }
 
-    /// The transpose of a matrix.
+    /// The transpose of a matrix, or of each in a stack.
     pub fn transpose(self) -> Self {
-        self.permute(vec![1, 0])
+        self.permute(if self.shape().len() == 3 { vec![0, 2, 1] } else { vec![1, 0] })
+    }
+
+    /// This value and then `others`, along `axis`.
+    pub fn concat(self, others: &[Self], axis: usize) -> Self {
+        if others.is_empty() { self } else { self.apply(Op::Concat(axis), others) }
     }
 
     /// The result's axis i is this value's axis `order[i]`.

@@ -25,6 +25,8 @@ pub enum Family {
     FrameObject,
     /// A dense network, for the rows of a table
     Mlp,
+    /// Nonlinear ICA: the sources and clusters behind the rows of a table
+    Ica,
 }
 
 /// A chain whose every step goes `share` = δ²/2σ² of the way to the auto-encoder's output.
@@ -35,7 +37,11 @@ fn chain(steps: u32, step_size: f32, share: f32) -> Settings {
 impl Family {
     /// The rule whose fresh samples measure best.
     pub fn default_rule(self) -> Rule {
-        if self == Self::Mlp { Rule::Nce } else { Rule::ShortRun }
+        match self {
+            Self::Mlp => Rule::Nce,
+            Self::Ica => Rule::Exact,
+            _ => Rule::ShortRun,
+        }
     }
 
     /// The layers of its network, if they can be chosen, for states of `shape`.
@@ -47,14 +53,14 @@ impl Family {
         };
         match (self, rule) {
             (Self::Texture, _) => Some(Texture::DEFAULT),
-            (Self::Mlp, _) => Some(Mlp::DEFAULT),
+            (Self::Mlp | Self::Ica, _) => Some(Mlp::DEFAULT),
             (Self::Object, Rule::Cd) => Some(object(8, 16)),
             (Self::Object, _) => Some(object(4, 24)),
             (Self::Frame | Self::FrameObject, _) => None,
         }
     }
 
-    /// Its settings under `rule` and `ascent`.
+    /// Its settings under `rule` and `ascent`. `ica` takes only its chain from these.
     pub fn recipe(self, rule: Rule, ascent: Ascent) -> Recipe {
         let texture = Recipe {
             seed: 0,
@@ -66,6 +72,7 @@ impl Family {
             average_decay: 0.99,
             healthy_cosine: 0.6,
             shrink_rate: 0.1,
+            calming: 0.0,
             method: Method::Langevin,
             chain: Settings {
                 sigma: 1500_f32.sqrt().recip(),
@@ -146,7 +153,7 @@ impl Family {
                 steps(30, Recipe { method: Method::Langevin, healthy_cosine: 0.0, ..table })
             }
             (Self::Mlp, Rule::Cd) => steps(3, table),
-            (Self::Mlp, _) => table,
+            (Self::Mlp | Self::Ica, _) => table,
         };
         match ascent {
             Ascent::Adam => recipe,
@@ -161,7 +168,7 @@ impl Family {
             Self::Frame => 0.5,
             Self::Object => 0.1,
             Self::FrameObject => 1.0,
-            Self::Mlp => 0.05,
+            Self::Mlp | Self::Ica => 0.05,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The training loop, for every family and rule, one level after another.
 
-use clap::ValueEnum;
 use deepframe_runtime::Method;
 use deepframe_runtime::model::{Card, FORMAT, Reference, Training};
 use deepframe_runtime::sample::{Bounds, Mixture, Process, Settings};
@@ -75,6 +74,9 @@ impl<'a> Fit<'a> {
     /// Builds the graphs.
     pub fn new(network: &'a dyn Network, data: &'a dyn Data, recipe: Recipe) -> Result<Self> {
         Settings::new(recipe.chain.into(), recipe.method)?;
+        if recipe.rule == Rule::Exact {
+            return Err(Error::Data("only ica has a likelihood in closed form".into()));
+        }
         if network.parameters().is_empty() {
             return Err(Error::Data("the network has no weights to learn".into()));
         }
@@ -96,9 +98,9 @@ impl<'a> Fit<'a> {
             )?,
             match recipe.rule {
                 Rule::Nce => nce_graph(network, &fit.shapes, &recipe)?,
-                _ => likelihood_graph(network, &fit.shapes)?,
+                _ => likelihood_graph(network, &fit.shapes, &recipe)?,
             },
-            update_graph(&network.parameters(), recipe.ascent, SHARDS)?,
+            update_graph(&network.parameters(), recipe.ascent, recipe.decays(), SHARDS)?,
         ];
         Ok(fit)
     }
@@ -163,7 +165,7 @@ impl<'a> Fit<'a> {
         let (level, levels) = (coarser.len(), self.data.levels());
         let updates = self.recipe.updates_of(level, levels);
         let earlier: u32 = (0..level).map(|level| self.recipe.updates_of(level, levels)).sum();
-        let mut optimiser = Optimiser::new(start, self.recipe.ascent, self.recipe.average_decay);
+        let mut optimiser = Optimiser::new(start, self.recipe.ascent, self.recipe.decays());
         for update in 0..updates {
             let now = Moment { weights: optimiser.weights(), coarser, update };
             let parts: Vec<Contribution> =
@@ -203,19 +205,14 @@ impl<'a> Fit<'a> {
         Card {
             format: FORMAT,
             family: family.into(),
-            rule: self
-                .recipe
-                .rule
-                .to_possible_value()
-                .expect("no rule is hidden")
-                .get_name()
-                .into(),
+            rule: self.recipe.rule.name(),
             reference: self.recipe.reference,
             bounds: self.bounds().cloned(),
             channels: description.channels.clone(),
             units: description.units.clone(),
             sampler: self.recipe.method,
             jumps: self.jumps.clone(),
+            ica: None,
             levels: (0..self.data.levels())
                 .map(|level| self.recipe.sampling_at(level).into())
                 .collect(),

@@ -16,4 +16,6 @@ pub use defaults::Family;
 pub use fit::{Fit, GRAPH_NAMES, Progress, Trained};
 pub use gain::calibrated_gain;
 pub use optimiser::Ascent;
+pub(crate) use optimiser::{Decays, Optimiser, update_graph};
 pub use recipe::{Recipe, Rule};
+pub(crate) use shard::CERTAINLY_NOISE;

@@ -7,9 +7,18 @@ use crate::graph::{Graph, Onnx};
 use crate::network::Parameter;
 use crate::session::{Buffer, Program};
 
-const MOMENTUM_DECAY: f32 = 0.5;
-const SQUARE_DECAY: f32 = 0.99;
 const EPSILON: f32 = 1e-8;
+
+/// The share that each moving average keeps at an update.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Decays {
+    /// Adam's β₁.
+    pub momentum: f32,
+    /// Adam's β₂.
+    pub square: f32,
+    /// Of the weights themselves.
+    pub average: f32,
+}
 
 /// How a gradient becomes a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -31,9 +40,10 @@ impl Ascent {
 }
 
 /// `(rate, shrinkage, averaging, state…, each shard's gradients…)` to the next state.
-pub(super) fn update_graph(
+pub(crate) fn update_graph(
     parameters: &[Parameter],
     ascent: Ascent,
+    decays: Decays,
     shards: usize,
 ) -> Result<Onnx> {
     let graph = Graph::default();
@@ -49,9 +59,9 @@ pub(super) fn update_graph(
         let (step, moments) = match ascent {
             Ascent::Sgd => (rate * gradient, vec![]),
             Ascent::Adam => {
-                let momentum = MOMENTUM_DECAY * state[2][i] + (1.0 - MOMENTUM_DECAY) * gradient;
+                let momentum = decays.momentum * state[2][i] + (1.0 - decays.momentum) * gradient;
                 let square =
-                    SQUARE_DECAY * state[3][i] + (1.0 - SQUARE_DECAY) * gradient * gradient;
+                    decays.square * state[3][i] + (1.0 - decays.square) * gradient * gradient;
                 (rate * momentum / (square.sqrt() + EPSILON), vec![momentum, square])
             }
         };
@@ -67,24 +77,19 @@ pub(super) fn update_graph(
 
 /// The weights of one level and the optimiser's state. After the first update they live on the device.
 #[derive(Debug)]
-pub(super) struct Optimiser {
+pub(crate) struct Optimiser {
     ascent: Ascent,
-    average_decay: f32,
+    decays: Decays,
     /// Every parameter's tensor for each role in turn.
     state: Vec<Buffer>,
     updates: i32,
 }
 
 impl Optimiser {
-    pub fn new(weights: &[ArrayD<f32>], ascent: Ascent, average_decay: f32) -> Self {
+    pub fn new(weights: &[ArrayD<f32>], ascent: Ascent, decays: Decays) -> Self {
         let zeros: Vec<ArrayD<f32>> = weights.iter().map(|w| ArrayD::zeros(w.shape())).collect();
         let state = [weights, weights, &zeros, &zeros][..ascent.roles().len()].concat();
-        Self {
-            ascent,
-            average_decay,
-            state: state.into_iter().map(Buffer::from).collect(),
-            updates: 0,
-        }
+        Self { ascent, decays, state: state.into_iter().map(Buffer::from).collect(), updates: 0 }
     }
 
     pub fn weights(&self) -> &[Buffer] {
@@ -109,13 +114,13 @@ impl Optimiser {
         let correction = match self.ascent {
             // Both moments start at zero; this undoes the bias.
             Ascent::Adam => {
-                (1.0 - SQUARE_DECAY.powi(self.updates)).sqrt()
-                    / (1.0 - MOMENTUM_DECAY.powi(self.updates))
+                (1.0 - self.decays.square.powi(self.updates)).sqrt()
+                    / (1.0 - self.decays.momentum.powi(self.updates))
             }
             Ascent::Sgd => 1.0,
         };
         // The average spans at most a fifth of the updates so far, so a short fit forgets its start.
-        let averaging = (1.0 - self.average_decay).max(5.0 / (self.updates as f32 + 4.0));
+        let averaging = (1.0 - self.decays.average).max(5.0 / (self.updates as f32 + 4.0));
         let settings = [rate * correction, shrinkage, averaging].map(Buffer::scalar);
         let mut inputs: Vec<&Buffer> = settings.iter().chain(&self.state).collect();
         gradients.for_each(|gradient| inputs.push(gradient));
@@ -134,9 +139,11 @@ mod tests {
 
     fn start(ascent: Ascent) -> (Program, Optimiser) {
         let parameter = Parameter::new("w", 0, &[1], Start::Normal(1.0));
+        let decays = Decays { momentum: 0.5, square: 0.99, average: 0.99 };
         let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
-        let program = device.compile(&update_graph(&[parameter], ascent, 2).unwrap(), 1).unwrap();
-        (program, Optimiser::new(&[arr1(&[1.0]).into_dyn()], ascent, 0.99))
+        let program =
+            device.compile(&update_graph(&[parameter], ascent, decays, 2).unwrap(), 1).unwrap();
+        (program, Optimiser::new(&[arr1(&[1.0]).into_dyn()], ascent, decays))
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! The settings of a fit.
 
+use clap::ValueEnum;
 use deepframe_runtime::Method;
 use deepframe_runtime::model::Reference;
 use deepframe_runtime::sample::Settings;
 use deepframe_runtime::sample::noise::{Noise, Stream};
 
-use super::Ascent;
+use super::{Ascent, Decays};
 use crate::data::NoiseKind;
 
 /// What the data is contrasted with.
@@ -19,6 +20,15 @@ pub enum Rule {
     Cd,
     /// Noise of known density, by logistic regression. For tables
     Nce,
+    /// Nothing: the likelihood in closed form. For ica
+    Exact,
+}
+
+impl Rule {
+    /// Its name on the command line and in cards.
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no rule is hidden").get_name().into()
+    }
 }
 
 /// The settings of a fit. [`Family::recipe`](super::Family::recipe) gives ones that need no tuning.
@@ -42,6 +52,8 @@ pub struct Recipe {
     pub healthy_cosine: f32,
     /// The share that they lose in an update, for each unit below. Much of it starves faint filters.
     pub shrink_rate: f32,
+    /// The share of a Langevin chain's last change of drift along which curvature is penalised.
+    pub calming: f32,
     /// How chains move. MALA also jumps.
     pub method: Method,
     /// The chain of one update. Level 0 has no coarser sample to keep, and starts at unit noise.
@@ -91,6 +103,11 @@ impl Recipe {
         let steps =
             if self.rule == Rule::ShortRun { self.chain.steps } else { self.sampling_steps };
         Settings { steps, ..self.chain_at(level) }
+    }
+
+    /// Chains lag behind the weights, so momentum is short.
+    pub(super) fn decays(&self) -> Decays {
+        Decays { momentum: 0.5, square: 0.99, average: self.average_decay }
     }
 
     /// The updates of `level`, out of `count` levels.

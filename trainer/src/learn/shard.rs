@@ -14,7 +14,7 @@ use crate::session::{Buffer, Program};
 const POOL_SIZE: usize = 16;
 const POOL_LIFE: u32 = 100;
 /// As the noise's log-density outside a uniform reference, it tells the logit that no data is there.
-const CERTAINLY_NOISE: f32 = 1e4;
+pub(crate) const CERTAINLY_NOISE: f32 = 1e4;
 
 /// What a shard measured.
 pub(super) struct Contribution {
@@ -85,12 +85,16 @@ impl<'a> Shard<'a> {
                 self.resume(now).map_or((None, fresh), |(states, mean)| (Some(states), mean))
             }
         };
-        let ChainEnd { states, drift, cosine, acceptance } =
+        let ChainEnd { states, drift, cosine, acceptance, gradients: last } =
             self.chain.run(now.weights, start, &mean, process, noise)?;
 
         let mut gradients = match recipe.rule {
             Rule::Nce => self.against_noise(batch, now)?,
-            _ => self.gradient.run([&batch.into(), &states].into_iter().chain(now.weights))?,
+            _ => {
+                let swing = last.iter().filter(|_| recipe.calming > 0.0);
+                self.gradient
+                    .run([&batch.into(), &states].into_iter().chain(swing).chain(now.weights))?
+            }
         };
         if recipe.rule == Rule::Persistent {
             self.kept[(now.update % recipe.turns) as usize] = Some((states, mean));

@@ -67,6 +67,7 @@ impl Imported {
             units: Units::identity(channels),
             sampler: Method::Langevin,
             jumps: None,
+            ica: None,
             levels: vec![level],
             training: None,
         };

@@ -19,6 +19,16 @@ impl Mlp {
     /// Two smooth layers of 64.
     pub const DEFAULT: Architecture =
         Architecture { depth: 2, width: 64, activation: Activation::Silu };
+
+    /// The last hidden layer, `[N, width]`, from every weight but the head.
+    pub(crate) fn hidden<'g>(&self, x: Value<'g>, layers: &[Value<'g>]) -> Value<'g> {
+        let activation = self.architecture.activation;
+        layers
+            .as_chunks()
+            .0
+            .iter()
+            .fold(x, |h, &[matrix, bias]| activation.of(h.matmul(matrix) + bias))
+    }
 }
 
 impl Network for Mlp {
@@ -50,10 +60,7 @@ impl Network for Mlp {
     }
 
     fn score<'g>(&self, x: Value<'g>, weights: &[Value<'g>]) -> Value<'g> {
-        let (layers, head) = weights.as_chunks();
-        let hidden = layers
-            .iter()
-            .fold(x, |h, &[matrix, bias]| self.architecture.activation.of(h.matmul(matrix) + bias));
-        (hidden * head[0]).sum_items()
+        let (&head, layers) = weights.split_last().expect("a head");
+        (self.hidden(x, layers) * head).sum_items()
     }
 }

@@ -126,7 +126,7 @@ pub fn energy_and_gradient<'g>(
     match reference {
         Reference::Gaussian => [(offset * offset).sum_items() * 0.5 - score, offset - pull]
             .map(|value| value * sigma.powi(-2)),
-        Reference::Uniform => [score, pull].map(|value| value * -sigma.powi(-2)),
+        Reference::Uniform | Reference::None => [score, pull].map(|value| value * -sigma.powi(-2)),
     }
 }
 

@@ -1,13 +1,15 @@
 //! Charts as SVG. They hold only numbers, so no text of the user's reaches them.
 
 use plotters::prelude::{
-    ChartBuilder, Circle, Color, IntoDrawingArea, LineSeries, RGBColor, SVGBackend,
+    ChartBuilder, Circle, Color, HSLColor, IntoDrawingArea, LineSeries, RGBColor, SVGBackend,
 };
 
 use crate::{Error, Result};
 
 const COLOURS: [RGBColor; 2] = [RGBColor(31, 119, 180), RGBColor(230, 120, 20)];
-const MOST_DOTS: usize = 600;
+/// Steps of this share of the colour wheel keep any number of hues apart.
+const HUE_STEP: f64 = 0.382;
+const MOST_DOTS: usize = 1200;
 
 pub(super) enum Series {
     Line(Vec<(f32, f32)>),
@@ -46,14 +48,18 @@ impl Chart {
             .build_cartesian_2d(across, up)?;
         chart.configure_mesh().disable_mesh().x_labels(5).y_labels(5).draw()?;
         let widen = |&(x, y): &(f32, f32)| (f64::from(x), f64::from(y));
-        for (series, colour) in all.iter().zip(COLOURS) {
+        let stride = points().count().div_ceil(MOST_DOTS).max(1);
+        for (index, series) in all.iter().enumerate() {
+            let other =
+                HSLColor((index as f64 * HUE_STEP + 0.55).fract(), 0.7, [0.33, 0.55][index % 2]);
+            let colour = COLOURS.get(index).map_or(other.to_rgba(), Color::to_rgba);
             match series {
                 Series::Line(points) => chart.draw_series(LineSeries::new(
                     points.iter().map(widen),
                     colour.stroke_width(2),
                 ))?,
                 Series::Dots(points) => {
-                    let dots = points.iter().step_by(points.len().div_ceil(MOST_DOTS)).map(widen);
+                    let dots = points.iter().step_by(stride).map(widen);
                     chart
                         .draw_series(dots.map(|at| Circle::new(at, 2, colour.mix(0.5).filled())))?
                 }

@@ -9,7 +9,7 @@ use super::picture;
 use super::statistics::{self, Statistic, largest_gap, total_variation};
 use crate::Result;
 use crate::data::Data;
-use crate::learn::{Recipe, Rule};
+use crate::learn::Rule;
 use crate::network::Frame;
 
 const ROWS: usize = 4000;
@@ -20,6 +20,17 @@ const FRAME_SIDE: usize = 256;
 /// Past these gaps between distributions, beyond chance, a fit is poor.
 const POOR_FOR_ROWS: f32 = 0.03;
 const POOR_FOR_IMAGES: f32 = 0.12;
+
+/// How the model was taught, as far as judging it goes.
+#[derive(Clone, Copy, Debug)]
+pub struct Lesson {
+    /// The fit's seed.
+    pub seed: u64,
+    /// Its rule.
+    pub rule: Rule,
+    /// The noise that was added to the data.
+    pub data_noise: f32,
+}
 
 /// Whether the fit is poor, and why.
 #[derive(Clone, Debug)]
@@ -46,7 +57,7 @@ impl Comparison {
         model: &Model,
         sampler: &Sampler,
         data: &dyn Data,
-        recipe: &Recipe,
+        lesson: Lesson,
         frame: Option<&Frame>,
     ) -> Result<Self> {
         let (count, size) = match model.domain() {
@@ -68,12 +79,12 @@ impl Comparison {
                 shape[2 + axis] = data.description().shape[axis].min(Size::default().width())
             });
         }
-        let mut observed = data.examples(&shape, Stream::new(recipe.seed));
+        let mut observed = data.examples(&shape, Stream::new(lesson.seed));
         let shown = units.decode(observed.view())?;
         // The model was asked to make the data with this noise on it.
-        Noise { seed: recipe.seed, first_chain: 0, level: usize::MAX }.add(
+        Noise { seed: lesson.seed, first_chain: 0, level: usize::MAX }.add(
             0,
-            recipe.data_noise,
+            lesson.data_noise,
             &mut observed,
         );
 
@@ -92,7 +103,7 @@ impl Comparison {
                 ("filter histograms".into(), total_variation(shares), POOR_FOR_IMAGES)
             }),
         );
-        Ok(Self { data: shown, fresh, histograms, verdict: verdict(gaps, recipe.rule) })
+        Ok(Self { data: shown, fresh, histograms, verdict: verdict(gaps, lesson.rule) })
     }
 
     /// What goes in the sample file: the rows, or the images as one sheet.

@@ -1,12 +1,17 @@
 //! Finds a table's delimiter and header from its first rows.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use std::path::Path;
+
+use csv::StringRecord;
 
 use super::FORMULA_MARKS;
+use super::records::rows;
+use crate::io::output::Failure;
 
 const ROWS_INSPECTED: usize = 64;
 
 /// Where the parts of a table are.
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
     pub delimiter: u8,
     /// The rows before the header.
@@ -15,20 +20,25 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn of(text: &str) -> Self {
-        let head = |delimiter| rows(text, delimiter).take(ROWS_INSPECTED).collect::<Vec<_>>();
+    pub fn of(path: &Path) -> Result<Self, Failure> {
+        let head =
+            |delimiter| rows(path, delimiter)?.take(ROWS_INSPECTED).collect::<Result<Vec<_>, _>>();
         // Commas come last, as they may be decimal marks.
-        let parts_most = |&delimiter: &u8| {
-            let head = head(delimiter);
-            2 * head.iter().filter(|row| row.len() > 1).count() > head.len()
-        };
-        let delimiter = [b'\t', b';'].into_iter().find(parts_most).unwrap_or(b',');
-        let head = head(delimiter);
+        for delimiter in [b'\t', b';'] {
+            let head = head(delimiter)?;
+            if 2 * head.iter().filter(|row| row.len() > 1).count() > head.len() {
+                return Ok(Self::of_head(&head, delimiter));
+            }
+        }
+        Ok(Self::of_head(&head(b',')?, b','))
+    }
+
+    fn of_head(head: &[StringRecord], delimiter: u8) -> Self {
         let is_number = |cell: &str| number(&cell.replace(',', ".")).is_some();
         let first_data =
             head.iter().position(|row| row.iter().any(is_number)).unwrap_or(head.len());
         if first_data == 0 {
-            return Self { delimiter, titles: 0, has_header: is_numbered_header(&head) };
+            return Self { delimiter, titles: 0, has_header: is_numbered_header(head) };
         }
         // A title fills fewer cells than the header beneath it.
         let filled = |index: &usize| head[*index].iter().filter(|cell| !cell.is_empty()).count();
@@ -43,15 +53,6 @@ fn is_numbered_header(head: &[StringRecord]) -> bool {
     let names: Vec<&str> = first.iter().skip_while(|cell| cell.is_empty()).collect();
     names.iter().enumerate().all(|(index, name)| *name == index.to_string())
         && second.iter().skip(first.len() - names.len()).all(|cell| cell.contains(['.', ',']))
-}
-
-/// The rows that are not blank, with their cells trimmed.
-pub(super) fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-    // Text in memory, read flexibly, gives no errors.
-    let records = builder.from_reader(text.as_bytes()).into_records().flatten();
-    records.filter(|row| row.iter().any(|cell| !cell.is_empty()))
 }
 
 pub(super) fn number(cell: &str) -> Option<f32> {

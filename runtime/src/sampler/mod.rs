@@ -1,9 +1,13 @@
 //! A model made ready to run, in data units.
 
+mod ica;
+
 use std::time::{Duration, Instant};
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use rayon::prelude::*;
+
+pub use ica::Unmixed;
 
 use crate::element::zeros;
 use crate::engine::{Engine, LevelEnergy};
@@ -102,6 +106,10 @@ impl Sampler {
     pub fn sample<T: Element>(&self, request: &Synthesis) -> Result<Samples<T>> {
         let (shape, canvas) = self.shapes(request)?;
         let method = request.method.unwrap_or(self.card.sampler);
+        if method == Method::Exact {
+            let data = self.card.units.decode(self.draw_exactly(request, &shape)?.view())?;
+            return Ok(Samples { data, diagnostics: Vec::new() });
+        }
         let levels = self.settings(request, method)?;
         let mut diagnostics = Vec::new();
         let mut states = self.engine.install(|| {
