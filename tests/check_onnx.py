@@ -23,6 +23,8 @@ with tempfile.TemporaryDirectory() as folder:
         "frame": [MODELS / "ground.png", "--model", "frame", "--steps", "2"],
         "frame-object": ["stack.npy", "--model", "frame-object", "--optimiser", "sgd"],
         "object": ["stack.npy", "--reference", "uniform"],
+        "ica": ["rows.npy", "--clusters", "2", "--rule", "nce", "--restarts", "1"],
+        "free": ["rows.npy", "--base", "learned"],
         "mlp": ["rows.npy", "--reference", "uniform"],
     }
     for arguments in (
@@ -37,7 +39,7 @@ with tempfile.TemporaryDirectory() as folder:
     ):
         subprocess.run([trainer, *arguments], cwd=folder, check=True)
     files = [*Path(folder).rglob("*.onnx"), *MODELS.glob("*.onnx")]
-    assert len(files) == 27, files
+    assert len(files) == 33, files
     for file in files:
         model = onnx.load(file)
         onnx.checker.check_model(model, full_check=True)

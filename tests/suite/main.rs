@@ -7,6 +7,7 @@ mod engines;
 mod families;
 mod gradients;
 mod hopfield;
+mod ica;
 mod import;
 mod learning;
 mod samplers;

@@ -92,23 +92,25 @@ impl Family {
             noise_ratio: 2.0,
         };
         let frame = Recipe {
-            updates: 600,
+            updates: 500,
             learning_rate: 0.02,
             healthy_cosine: 0.0,
             chain: Settings { sigma: 1.0, step_size: 0.13, steps: 150, start: 1.0 },
             sampling_steps: 150,
             chain_side: 48,
             crop_side: 128,
-            data_noise: 0.0,
+            data_noise: 0.15,
             ..texture
         };
         let object = Recipe {
             updates: 7000,
-            learning_rate: 7e-4,
+            learning_rate: 1e-3,
             average_decay: 0.997,
+            healthy_cosine: 0.0,
             shrink_rate: 0.01,
-            chain: chain(16, 0.02, 0.18),
-            sampling_steps: 60,
+            calming: 0.5,
+            chain: chain(10, 0.02, 0.3),
+            sampling_steps: 30,
             batch: 32,
             data_noise: 0.05,
             start_noise: 0.3,
@@ -142,13 +144,14 @@ impl Family {
                 updates: 600,
                 learning_rate: 2e-3,
                 average_decay: 0.98,
+                calming: 0.0,
                 chain: chain(30, 0.25, 0.1),
                 batch: 20,
                 data_noise: 0.0,
                 ..object
             },
             (Self::Object, _) => object,
-            (Self::FrameObject, _) => Recipe { updates: 1500, ..object },
+            (Self::FrameObject, _) => Recipe { updates: 1500, calming: 0.0, ..object },
             (Self::Mlp, Rule::ShortRun) => {
                 steps(30, Recipe { method: Method::Langevin, healthy_cosine: 0.0, ..table })
             }
