@@ -16,6 +16,8 @@ struct Truth {
     sources: Array2<f32>,
     clusters: Vec<usize>,
     log_density: Array1<f32>,
+    /// Whether the true posterior's best guess is right.
+    is_guessed: Vec<bool>,
 }
 
 fn matrix(values: ArrayD<f32>) -> Array2<f32> {
@@ -42,14 +44,19 @@ impl Truth {
         let slopes = turned.mapv(|value| if value > 0.0 { 1.0_f32 } else { 0.3 });
         let scales = Array1::from_shape_fn(columns, |column| 0.2 * 30_f32.powi(column as i32));
         let rows = ((turned * &slopes).dot(&mirror()) + 20.0) * &scales;
-        let log_density = sources.outer_iter().zip(slopes.outer_iter()).map(|(source, slopes)| {
-            let each = ((&means - &source) / &widths).powi(2) / -2.0
-                - (&widths * std::f32::consts::TAU.sqrt()).ln();
-            (each.sum_axis(Axis(1)).exp().sum() / size as f32).ln()
-                - slopes.ln().sum()
-                - scales.ln().sum()
-        });
-        Self { log_density: log_density.collect(), rows, sources, clusters }
+        let truths = sources.outer_iter().zip(slopes.outer_iter()).zip(&clusters).map(
+            |((source, slopes), &cluster)| {
+                let each = ((&means - &source) / &widths).powi(2) / -2.0
+                    - (&widths * std::f32::consts::TAU.sqrt()).ln();
+                let shares = each.sum_axis(Axis(1)).exp() / size as f32;
+                (
+                    shares.sum().ln() - slopes.ln().sum() - scales.ln().sum(),
+                    shares.iter().all(|&share| share <= shares[cluster]),
+                )
+            },
+        );
+        let (log_density, is_guessed): (Vec<f32>, _) = truths.unzip();
+        Self { log_density: log_density.into(), is_guessed, rows, sources, clusters }
     }
 
     /// The rows as CSV under `a`, `b` and on, with a last column `kind`.
@@ -78,7 +85,8 @@ fn worst_correlation(found: ArrayView2<'_, f32>, truth: ArrayView2<'_, f32>) -> 
         .fold(1.0, |worst, &value| value.min(worst))
 }
 
-/// Fits 5,000 rows. On 1,000 more: the worst correlation, the density's error and the clusters' purity.
+/// Fits 5,000 rows. On 1,000 more: the worst correlation, the density's error, and how far the
+/// clusters' purity falls short of the true posterior's.
 fn recover(workspace: &Workspace, flags: &str) -> [f32; 3] {
     let (truth, new) = (Truth::new(6000, 3, 8), 5000..6000);
     workspace.write_array("rows.npy", &truth.rows.slice(s![..5000, ..]).to_owned().into_dyn());
@@ -90,15 +98,17 @@ fn recover(workspace: &Workspace, flags: &str) -> [f32; 3] {
     for (&cluster, &truly) in found.column(3).iter().zip(&truth.clusters[new.clone()]) {
         counts[[cluster as usize, truly]] += 1.0;
     }
+    let guessed: f32 = truth.is_guessed[new.clone()].iter().map(|&is| f32::from(is)).sum();
     [
         worst_correlation(found.slice(s![.., ..3]), truth.sources.slice(s![new.clone(), ..])),
         (&truth.log_density.slice(s![new]) - &found.column(4)).mean().unwrap(),
-        counts.fold_axis(Axis(1), 0.0_f32, |most, &count| most.max(count)).sum() / 1000.0,
+        (guessed - counts.fold_axis(Axis(1), 0.0_f32, |most, &count| most.max(count)).sum())
+            / 1000.0,
     ]
 }
 
-fn is_recovered([correlation, error, purity]: [f32; 3]) -> bool {
-    correlation > 0.97 && error.abs() < 0.15 && purity > 0.95
+fn is_recovered([correlation, error, shortfall]: [f32; 3]) -> bool {
+    correlation > 0.97 && error.abs() < 0.15 && shortfall < 0.015
 }
 
 fn card(workspace: &Workspace) -> serde_json::Value {

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 
 use super::Fit;
 use super::form::{Evaluated, Form, in_blocks};
-use crate::data::{Data, Gaussian, NoiseKind, mixture_of};
+use crate::data::{Data, NoiseKind};
 use crate::graph::Graph;
 use crate::learn::CERTAINLY_NOISE;
 use crate::network::batch_of;
@@ -14,9 +14,9 @@ use crate::{Error, Result};
 
 /// The rows of noise that are drawn at once.
 const DRAWN: usize = 30_000;
-/// The model's own noise has this share of N(0, 4I), to push it down where it has not been.
-const WIDE_SHARE: f32 = 0.1;
-const WIDE_VARIANCE: f64 = 4.0;
+/// The model's own noise has this share of the data's cover. Noise that has left the data is told
+/// from it by any model, and teaches nothing.
+const COVER_SHARE: f32 = 0.3;
 
 /// Rows of noise `[M, D]`, and the noise's log-density at some rows of data and then at those.
 pub(super) struct Contrast {
@@ -60,19 +60,17 @@ impl Contrast {
             )?;
         let mut program =
             fit.device.compile(&graph.to_onnx("mix", &[("mixed", mixed.transpose())])?, 1)?;
-        let covariance = Array2::eye(columns) * WIDE_VARIANCE;
-        let wide =
-            mixture_of(&[Gaussian { weight: 1.0, mean: Array1::zeros(columns), covariance }]);
-        let strays = (WIDE_SHARE * DRAWN as f32) as usize;
+        let cover = fit.data.rows.cover(NoiseKind::Mixture).expect("a table has covers");
+        let strays = (COVER_SHARE * DRAWN as f32) as usize;
         let [own] =
             in_blocks(&mut program, drawn(&sources, DRAWN - strays, stream.split(0)).view())?;
-        let rows = concatenate![Axis(0), own, drawn(&wide, strays, stream.split(1))];
+        let rows = concatenate![Axis(0), own, drawn(&cover, strays, stream.split(1))];
 
         let all = concatenate![Axis(0), data, rows];
         let own = Evaluated::of(form, fit.device, all.view())?.log_density;
-        let logs = own.into_iter().zip(wide.log_density(&all.into_dyn())).map(|(own, wide)| {
-            let (own, wide) = (own + (1.0 - WIDE_SHARE).ln(), wide as f32 + WIDE_SHARE.ln());
-            own.max(wide) + (-(own - wide).abs()).exp().ln_1p()
+        let logs = own.into_iter().zip(cover.log_density(&all.into_dyn())).map(|(own, other)| {
+            let (own, other) = (own + (1.0 - COVER_SHARE).ln(), other as f32 + COVER_SHARE.ln());
+            own.max(other) + (-(own - other).abs()).exp().ln_1p()
         });
         Ok(Self { log_density: logs.collect(), rows })
     }

@@ -24,6 +24,9 @@ use crate::{Error, Result};
 const CLUSTER_PRICES: [f64; 4] = [0.03, 0.015, 0.007, 0.004];
 /// The rows among which clusters are searched for, and on which restarts are compared.
 const SEARCHED_ROWS: usize = 10_000;
+/// A tied form learns its normaliser only in a last, slow round, whose updates and rate are
+/// divided by this. Any faster, the normaliser makes up for mass that the model hides from the noise.
+const CALIBRATION: u32 = 20;
 const VARIANCE_FLOOR: f64 = 1e-6;
 
 /// A fit that is ready to run.
@@ -105,7 +108,13 @@ impl Fit<'_> {
     fn restart(&self, index: usize) -> Result<Restart> {
         let stream = Stream::new(self.recipe.seed).split(index as u64);
         let progress = Progress { restart: index, ..Progress::default() };
-        let mut course = Course { progress, normaliser: 0.0, graphs: Vec::new() };
+        let mut course = Course {
+            progress,
+            normaliser: 0.0,
+            learns_normaliser: !self.is_tied(),
+            rate: self.recipe.learning_rate,
+            graphs: Vec::new(),
+        };
         let (form, log_partition): (Box<dyn Form>, f32) = if self.is_tied() {
             (Box::new(self.train_tied(&mut course, stream)?), 0.0)
         } else {
@@ -125,6 +134,8 @@ impl Fit<'_> {
     /// Clusters take any shape until the last round, so that the flow need only straighten them.
     fn train_tied(&self, course: &mut Course, stream: Stream) -> Result<Tied> {
         let rounds = CLUSTER_PRICES.len();
+        let last =
+            if self.recipe.rule == Rule::Nce { self.recipe.updates / CALIBRATION } else { 0 };
         let mut form =
             Tied::new(self.data.shape()[1], self.recipe.architecture.depth, stream.split(0));
         for round in 0..rounds {
@@ -144,9 +155,13 @@ impl Fit<'_> {
                 form.diagonalise();
             }
             let before = |round: usize| {
-                (u64::from(self.recipe.updates) * round as u64 / rounds as u64) as u32
+                (u64::from(self.recipe.updates - last) * round as u64 / rounds as u64) as u32
             };
             course.train(self, &mut form, before(round + 1) - before(round), stream.split(2))?;
+        }
+        if last > 0 {
+            (course.learns_normaliser, course.rate) = (true, course.rate / CALIBRATION as f32);
+            course.train(self, &mut form, last, stream.split(2))?;
         }
         form.standardise(self.data.cluster_names.len());
         Ok(form)

@@ -27,8 +27,6 @@ const POOL_ROWS: usize = 65_536;
 const UPDATES_A_REPORT: u32 = 50;
 /// Added to ln p(x, c) where a row's label rules the cluster out.
 const RULED_OUT: f32 = -1e6;
-/// A normalised form's normaliser moves this much slower than its weights, which can then follow.
-const NORMALISER_PACE: f32 = 0.1;
 
 /// The state of one restart after some more updates.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -55,6 +53,10 @@ pub(super) struct Course {
     pub progress: Progress,
     /// What `nce` has learned to add to ln p.
     pub normaliser: f32,
+    /// Whether that moves in the next round.
+    pub learns_normaliser: bool,
+    /// The next round's peak learning rate.
+    pub rate: f32,
     /// The latest round's [`GRAPH_NAMES`].
     pub graphs: Vec<Onnx>,
 }
@@ -86,7 +88,7 @@ impl Course {
                 let batch = pool.batch(fit, form.clusters(), stream.split(1).split(step.into()));
                 let outputs = gradient.run(optimiser.weights().iter().chain(&batch))?;
                 let fall = (1.0 + (PI * step as f32 / updates as f32).cos()) / 2.0;
-                let rate = fit.recipe.learning_rate * ((step + 1) as f32 / WARM_UP).min(1.0) * fall;
+                let rate = self.rate * ((step + 1) as f32 / WARM_UP).min(1.0) * fall;
                 optimiser.update(&mut update, outputs[1..].iter(), rate, 1.0)?;
                 objectives.push(outputs[0].to_scalar()?);
                 if (step + 1).is_multiple_of(UPDATES_A_REPORT) || step + 1 == updates {
@@ -127,7 +129,7 @@ impl Course {
         changes: &Buffer,
     ) -> Result<f32> {
         let graph = Graph::default();
-        let (weights, normaliser) = self.moved(fit, form, graph.input("changes", [length]));
+        let (weights, normaliser) = self.moved(form, graph.input("changes", [length]));
         let outputs = weights.into_iter().chain([normaliser]).enumerate();
         let named: Vec<_> =
             outputs.map(|(index, value)| (format!("moved{index}"), value)).collect();
@@ -142,12 +144,7 @@ impl Course {
     }
 
     /// The weights and the normaliser after `changes`.
-    fn moved<'g>(
-        &self,
-        fit: &Fit<'_>,
-        form: &dyn Form,
-        changes: Value<'g>,
-    ) -> (Vec<Value<'g>>, Value<'g>) {
+    fn moved<'g>(&self, form: &dyn Form, changes: Value<'g>) -> (Vec<Value<'g>>, Value<'g>) {
         let mut start = 0;
         let mut take = |shape: &[usize]| {
             let window = Window::run(0, start, shape.iter().product());
@@ -155,10 +152,10 @@ impl Course {
             changes.window(window).reshape(shape.iter().map(|&side| side.into()).collect())
         };
         let parts: Vec<_> = form.weights().iter().map(|weights| take(weights.shape())).collect();
-        let pace = if fit.is_tied() { NORMALISER_PACE } else { 1.0 };
+
         (
             form.moved(&constants(changes.graph(), form.weights()), &parts),
-            take(&[1]) * pace + self.normaliser,
+            take(&[1]) * f32::from(self.learns_normaliser) + self.normaliser,
         )
     }
 
@@ -167,7 +164,7 @@ impl Course {
         let (graph, rows, noise_rows) =
             (Graph::default(), fit.recipe.batch, fit.recipe.noise_rows());
         let changes = graph.input("changes", [length]);
-        let (weights, normaliser) = self.moved(fit, form, changes);
+        let (weights, normaliser) = self.moved(form, changes);
         let [_, joint] =
             form.apply(&weights, graph.input("x", [fit.data.shape()[1], rows + noise_rows]));
         let (of_data, log_density) = (Window::run(0, 0, rows), joint.log_sum_exp(0));

@@ -98,7 +98,7 @@ impl<'a> Fit<'a> {
             )?,
             match recipe.rule {
                 Rule::Nce => nce_graph(network, &fit.shapes, &recipe)?,
-                _ => likelihood_graph(network, &fit.shapes, &recipe)?,
+                _ => likelihood_graph(network, &fit.shapes)?,
             },
             update_graph(&network.parameters(), recipe.ascent, recipe.decays(), SHARDS)?,
         ];
@@ -192,7 +192,7 @@ impl<'a> Fit<'a> {
             optimiser.update(
                 update_program,
                 gradients,
-                progress.rate,
+                if guard::is_swinging(progress.cosine, &self.recipe) { 0.0 } else { progress.rate },
                 guard::shrinkage(progress.cosine, &self.recipe),
             )?;
             report(progress);

@@ -9,11 +9,18 @@ use crate::{Error, Result};
 
 /// Data and reference both have a root mean square of about 1, unless the units are raw.
 const RUNAWAY_SIZE: f32 = 5.0;
+const SWING_MARGIN: f32 = 0.6;
 
 /// The factor for all weights. Learning sharpens the energy until the fixed step overshoots, and
 /// the cosine between drifts warns of it about a hundred updates ahead.
 pub(super) fn shrinkage(cosine: f32, recipe: &Recipe) -> f32 {
     1.0 - recipe.shrink_rate * (recipe.healthy_cosine - cosine).clamp(0.0, 1.0)
+}
+
+/// Whether chains overshoot so far that their gradient must be ignored. Lowering the score at the
+/// end of a swing would steepen the valley that causes it, faster than shrinking flattens it.
+pub(super) fn is_swinging(cosine: f32, recipe: &Recipe) -> bool {
+    cosine < recipe.healthy_cosine - SWING_MARGIN
 }
 
 /// Refuses a model whose fresh chain ends far outside the data's `range`.
