@@ -82,7 +82,7 @@ impl Network for Net {
                 ("b", bias, Start::Normal(0.5)),
                 ("h", head, Start::Normal(1.0)),
             ] {
-                parameters.push(Parameter { name: format!("{name}{index}"), shape, start });
+                parameters.push(Parameter::new(name, index, &shape, start));
             }
             inputs = units;
         }

@@ -13,8 +13,8 @@ use super::form::Form;
 use crate::data::{Affine, Gaussian, PRIOR_ROWS, mixture_of};
 use crate::graph::Value;
 
-/// Over √rows, the weight of the flow's bend in the objective.
-const BEND_PRICE: f32 = 0.5;
+/// The weight of the flow's bend in the objective is the larger of these, over √rows and over rows.
+const BEND_PRICES: [f32; 2] = [0.5, 30.0];
 
 /// The flow's weights, then each cluster's whitening map, and the clusters' logits `[K, 1]`.
 pub(super) struct Tied {
@@ -141,8 +141,8 @@ impl Form for Tied {
     /// Each cluster must also explain a trace of every row, or it could shrink onto a few.
     fn penalty<'g>(&self, weights: &[Value<'g>], joint: Value<'g>, rows: usize) -> Value<'g> {
         let trace = PRIOR_ROWS * self.clusters() as f32 / rows as f32;
-        flow::bend(*parts(weights).0) * (BEND_PRICE / (rows as f32).sqrt())
-            - joint.mean_all() * trace
+        let price = (BEND_PRICES[0] / (rows as f32).sqrt()).max(BEND_PRICES[1] / rows as f32);
+        flow::bend(*parts(weights).0) * price - joint.mean_all() * trace
     }
 
     fn inverse<'g>(&self, drawn: Value<'g>) -> Option<(Mixture, Value<'g>)> {

@@ -162,6 +162,8 @@ pub struct ChainEnd {
     pub cosine: f32,
     /// The share of the last jumps that were taken, if the chains jump.
     pub acceptance: Option<f32>,
+    /// ∇E at the last two steps, if they do not.
+    pub gradients: Vec<Buffer>,
 }
 
 /// Runs a compiled [`step_graph`], or for a process with jumps a [`sweep_graph`].
@@ -183,10 +185,11 @@ impl ChainRunner {
         let mean = Buffer::from(mean.clone());
         let [mut second, mut drift, mut cosine] =
             [blank.clone().into(), Buffer::scalar(0.0), Buffer::scalar(1.0)];
+        let mut drawn = Vec::new();
         for step in 1..=process.settings.steps {
             let mut normals = blank.clone();
             noise.add(step, 1.0, &mut normals);
-            let mut drawn = vec![Buffer::from(normals)];
+            drawn = vec![Buffer::from(normals)];
             match process.jumps {
                 None => drawn.push(second),
                 Some(mixture) => {
@@ -203,7 +206,10 @@ impl ChainRunner {
                 outputs.try_into().map_err(|_| Error::Session("not a step graph".into()))?;
         }
         let acceptance = process.jumps.map(|_| second.to_scalar()).transpose()?;
+        let gradients =
+            drawn.pop().filter(|_| acceptance.is_none()).map(|earlier| vec![earlier, second]);
         Ok(ChainEnd {
+            gradients: gradients.unwrap_or_default(),
             states: x,
             drift: drift.to_scalar()?,
             cosine: cosine.to_scalar()?,

@@ -2,7 +2,7 @@
 
 use super::{Recipe, Rule};
 use crate::Result;
-use crate::graph::{Dim, Graph, Onnx, Value};
+use crate::graph::{Graph, Onnx, Value};
 use crate::network::{Network, energy_and_gradient};
 
 /// The shapes of one shard's batches.
@@ -47,16 +47,33 @@ fn weights<'g>(graph: &'g Graph, network: &dyn Network) -> Vec<Value<'g>> {
     network.parameters().iter().map(|parameter| parameter.input(graph, "weights")).collect()
 }
 
-/// `(data, samples, weights…)` to `(gap, gradients…)`. The gap in the score is also what is raised:
-/// its gradient is the likelihood's.
-pub(super) fn likelihood_graph(network: &dyn Network, shapes: &Shapes) -> Result<Onnx> {
+/// `(data, samples, [earlier_gradient, last_gradient], weights…)` to `(gap, gradients…)`. The gap in
+/// the score is also what is raised: its gradient is the likelihood's.
+///
+/// A chain that overshoots swings across a valley, and lowering F at its end would steepen that
+/// valley further. Calming takes F there by a straight line from two points back along the swing,
+/// so that the same swing flattens the valley instead.
+pub(super) fn likelihood_graph(
+    network: &dyn Network,
+    shapes: &Shapes,
+    recipe: &Recipe,
+) -> Result<Onnx> {
     let graph = Graph::default();
     let (data, samples) =
         (graph.input("data", shapes.data.clone()), graph.input("samples", shapes.samples.clone()));
+    let swing = (recipe.calming > 0.0).then(|| {
+        let [earlier, last] = ["earlier_gradient", "last_gradient"]
+            .map(|name| graph.input(name, shapes.samples.clone()));
+        (earlier - last) * (recipe.calming * recipe.chain.step_size.powi(2) / 2.0)
+    });
     let weights = weights(&graph, network);
+    let score = |states| network.mean_score(states, &weights);
     let cropped = shapes.takes_crops.then(|| network.crop_score(data, &weights)).flatten();
-    let gap = cropped.unwrap_or_else(|| network.mean_score(data, &weights))
-        - network.mean_score(samples, &weights);
+    let gap = cropped.unwrap_or_else(|| score(data))
+        - swing.map_or_else(
+            || score(samples),
+            |swing| score(samples - swing) * 2.0 - score(samples - swing * 2.0),
+        );
     with_gradients(network, &weights, vec![("gap".into(), gap)])
 }
 
@@ -67,9 +84,7 @@ pub(super) fn nce_graph(network: &dyn Network, shapes: &Shapes, recipe: &Recipe)
     let [data, samples] = [("data", &shapes.data), ("samples", &shapes.samples)]
         .map(|(name, shape)| graph.input(name, shape.clone()));
     let [data_noise, samples_noise] = [("data_log_noise", data), ("samples_log_noise", samples)]
-        .map(|(name, rows)| {
-            graph.input(name, rows.shape()[..1].iter().cloned().collect::<Vec<Dim>>())
-        });
+        .map(|(name, rows)| graph.input(name, rows.shape()[..1].to_vec()));
     let weights = weights(&graph, network);
     let [data_logit, samples_logit] =
         [(data, data_noise), (samples, samples_noise)].map(|(rows, log_noise)| {

@@ -72,6 +72,7 @@ impl Family {
             average_decay: 0.99,
             healthy_cosine: 0.6,
             shrink_rate: 0.1,
+            calming: 0.0,
             method: Method::Langevin,
             chain: Settings {
                 sigma: 1500_f32.sqrt().recip(),
@@ -102,11 +103,12 @@ impl Family {
             ..texture
         };
         let object = Recipe {
-            updates: 7500,
-            learning_rate: 7e-4,
+            updates: 2200,
+            learning_rate: 1e-3,
             average_decay: 0.997,
-            healthy_cosine: 0.8,
-            shrink_rate: 0.005,
+            healthy_cosine: 0.3,
+            shrink_rate: 0.01,
+            calming: 0.5,
             chain: chain(10, 0.02, 0.3),
             sampling_steps: 30,
             batch: 32,
@@ -143,14 +145,13 @@ impl Family {
                 learning_rate: 2e-3,
                 average_decay: 0.98,
                 healthy_cosine: 0.6,
-                shrink_rate: 0.01,
                 chain: chain(30, 0.25, 0.1),
                 batch: 20,
                 data_noise: 0.0,
                 ..object
             },
             (Self::Object, _) => object,
-            (Self::FrameObject, _) => Recipe { updates: 1500, ..object },
+            (Self::FrameObject, _) => Recipe { updates: 1500, calming: 0.0, ..object },
             (Self::Mlp, Rule::ShortRun) => {
                 steps(30, Recipe { method: Method::Langevin, healthy_cosine: 0.0, ..table })
             }

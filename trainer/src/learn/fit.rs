@@ -98,7 +98,7 @@ impl<'a> Fit<'a> {
             )?,
             match recipe.rule {
                 Rule::Nce => nce_graph(network, &fit.shapes, &recipe)?,
-                _ => likelihood_graph(network, &fit.shapes)?,
+                _ => likelihood_graph(network, &fit.shapes, &recipe)?,
             },
             update_graph(&network.parameters(), recipe.ascent, recipe.decays(), SHARDS)?,
         ];

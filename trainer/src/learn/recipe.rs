@@ -52,6 +52,8 @@ pub struct Recipe {
     pub healthy_cosine: f32,
     /// The share that they lose in an update, for each unit below. Much of it starves faint filters.
     pub shrink_rate: f32,
+    /// The share of a Langevin chain's last change of drift along which curvature is penalised.
+    pub calming: f32,
     /// How chains move. MALA also jumps.
     pub method: Method,
     /// The chain of one update. Level 0 has no coarser sample to keep, and starts at unit noise.

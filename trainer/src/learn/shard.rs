@@ -85,12 +85,16 @@ impl<'a> Shard<'a> {
                 self.resume(now).map_or((None, fresh), |(states, mean)| (Some(states), mean))
             }
         };
-        let ChainEnd { states, drift, cosine, acceptance } =
+        let ChainEnd { states, drift, cosine, acceptance, gradients: last } =
             self.chain.run(now.weights, start, &mean, process, noise)?;
 
         let mut gradients = match recipe.rule {
             Rule::Nce => self.against_noise(batch, now)?,
-            _ => self.gradient.run([&batch.into(), &states].into_iter().chain(now.weights))?,
+            _ => {
+                let swing = last.iter().filter(|_| recipe.calming > 0.0);
+                self.gradient
+                    .run([&batch.into(), &states].into_iter().chain(swing).chain(now.weights))?
+            }
         };
         if recipe.rule == Rule::Persistent {
             self.kept[(now.update % recipe.turns) as usize] = Some((states, mean));
