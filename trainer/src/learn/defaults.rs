@@ -151,7 +151,14 @@ impl Family {
                 ..object
             },
             (Self::Object, _) => object,
-            (Self::FrameObject, _) => Recipe { updates: 1500, calming: 0.0, ..object },
+            (Self::FrameObject, _) => Recipe {
+                updates: 600,
+                learning_rate: 5e-3,
+                calming: 0.0,
+                chain: chain(30, 0.1, 0.1),
+                data_noise: 0.2,
+                ..object
+            },
             (Self::Mlp, Rule::ShortRun) => {
                 steps(30, Recipe { method: Method::Langevin, healthy_cosine: 0.0, ..table })
             }
