@@ -289,6 +289,7 @@ fn unmix_keeps_the_order_of_rows_through_every_block_and_format() {
     workspace.write_array("wide.npy", &arr2(&[[1.0, 2.0, 3.0]]).into_dyn());
     workspace.refuse("runtime unmix model.onnx wide.npy", 1, "expected shape [N, 2]");
     workspace.refuse("runtime unmix model.onnx rows.csv -o rows.csv", 1, "would overwrite");
+    workspace.refuse("runtime unmix model.onnx rows.csv --precision f16", 1, "runs only in f32");
     workspace.refuse("runtime synthesize model.onnx --steps 5", 1, "sampled exactly");
 }
 
@@ -326,5 +327,9 @@ fn a_table_that_has_no_sources_is_refused_by_column_or_row() {
         "--rule exact needs --base tied",
     );
     workspace.refuse("trainer fit t.csv --model mlp --clusters 3", 2, "apply only to ica");
+    for twin in ["Café", "café.", "cafe\u{301}"] {
+        workspace.write("t.csv", truth.csv(|row, _| if row == 9 { twin } else { "café" }.into()));
+        workspace.refuse("trainer fit t.csv --labels kind", 1, "could be one cluster or two");
+    }
     workspace.refuse("trainer fit photo.png --model ica", 1, "ica learns from a table");
 }

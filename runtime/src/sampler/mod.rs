@@ -15,7 +15,7 @@ use crate::model::{Card, Domain, Level};
 use crate::sample::hopfield::{AutoEncoder, Descent};
 use crate::sample::noise::Noise;
 use crate::sample::{Diagnostics, Energy, Method, Process, Settings, langevin, mala, pyramid};
-use crate::{Element, Error, Model, Options, Result, Score, Size};
+use crate::{Element, Error, Model, Options, Precision, Result, Score, Size};
 
 /// The most numbers that one request may make: a colour image of the largest size.
 const MAX_VALUES: usize = 3 * Size::MAX_SIDE * Size::MAX_SIDE;
@@ -84,6 +84,9 @@ pub struct Sampler {
 impl Sampler {
     /// Prepares a model. Plans are made when a size is first used.
     pub fn new(model: &Model, options: Options) -> Result<Self> {
+        if options.precision == Precision::F16 && model.card().sources().is_some() {
+            return Err(Error::Request("an invertible network magnifies the rounding of f16, so this model runs only in f32".into()));
+        }
         let engine = Engine::new(model, options)?;
         Ok(Self { card: model.card().clone(), domain: model.domain(), engine })
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{Error, Result};
 
 const UNKNOWN: [&str; 8] = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"];
@@ -30,12 +32,25 @@ impl Labels {
             )));
         }
         let mut names: Vec<String> = distinct.into_iter().map(String::from).collect();
+        for (index, name) in names.iter().enumerate() {
+            if let Some(twin) = names[..index].iter().find(|other| plainly(other) == plainly(name))
+            {
+                return Err(Error::Data(format!(
+                    "column {column:?} has the labels {twin:?} and {name:?}, which could be one cluster or two; spell them the same, or further apart"
+                )));
+            }
+        }
         let rank = |name: &String| name.parse().unwrap_or(f64::INFINITY);
         names.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         let index =
             |cell: &String| name(cell).and_then(|name| names.iter().position(|own| own == name));
         Ok(Self { of_rows: cells.iter().map(index).collect(), names })
     }
+}
+
+/// A label without what typing varies by accident.
+fn plainly(name: &str) -> String {
+    name.nfkc().collect::<String>().to_lowercase().trim_end_matches('.').into()
 }
 
 /// pandas writes whole numbers as 3.0 once any of them is missing.
