@@ -109,6 +109,15 @@ fn jumps_weight_separated_modes_by_the_energy_and_not_by_the_proposal() {
 }
 
 #[test]
+fn a_steep_score_holds_states_at_the_wall() {
+    let bounds = Bounds { low: vec![0.0], high: vec![1.0] };
+    // A step drifts by 0.4 and has noise of 0.01.
+    let process = Process { bounds: Some(&bounds), ..chain(0.01, 10) };
+    let rows = OfSum(1, |sum| sum * 8000.0).sample(process, Method::Langevin, 200).data;
+    assert!(rows.iter().all(|x| (0.95..=1.0).contains(x)), "{rows}");
+}
+
+#[test]
 fn a_linear_score_on_a_uniform_reference_is_a_cut_exponential() {
     let (network, bounds) =
         (OfSum(2, |sum| sum * 1.5), Bounds { low: vec![0.0, -1.0], high: vec![1.0, 1.0] });

@@ -29,9 +29,13 @@ impl<'a> Chains<'a> {
     pub fn step(&mut self, energy: &impl Energy) -> Result<()> {
         energy.gradient(&self.x, &self.mean, &mut self.gradient)?;
         self.steps_taken += 1;
-        let gradient = self.gradient.as_slice().expect("allocated in standard layout");
         let step_size = self.process.settings.step_size;
         let drift = step_size * step_size / 2.0;
+        // Only noise reflects. A drift that did would throw states far back from a likely wall.
+        if let Some(bounds) = self.process.bounds {
+            bounds.shorten(&self.x, &mut self.gradient, drift);
+        }
+        let gradient = self.gradient.as_slice().expect("allocated in standard layout");
         self.noise.add_after(self.steps_taken, step_size, &mut self.x, |offset, row| {
             for (value, slope) in row.iter_mut().zip(&gradient[offset..]) {
                 *value -= drift * slope;

@@ -20,7 +20,12 @@ pub fn step_graph(network: &dyn Network, process: Process<'_>) -> Result<Onnx> {
         .map(|name| graph.input(name, network.state_shape()));
     let [_, gradient] = evaluator(&graph, network, mean, process)(x);
     let step_size = process.settings.step_size;
-    let next = x - gradient * (step_size.powi(2) / 2.0) + noise * step_size;
+    let length = step_size.powi(2) / 2.0;
+    let gradient = process.bounds.map_or(gradient, |bounds| {
+        let [below, above] = excess(x - gradient * length, bounds);
+        gradient + (above - below) / length
+    });
+    let next = x - gradient * length + noise * step_size;
     let next = process.bounds.map_or(next, |bounds| reflected(next, bounds));
     let [drift, cosine] = drift_and_cosine(gradient, last, step_size);
     graph.to_onnx(
