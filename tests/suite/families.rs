@@ -128,6 +128,37 @@ fn object() {
 }
 
 #[test]
+fn grey_objects_on_black_take_the_uniform_reference() {
+    let workspace = workspace();
+    let noise = Random::new(1).normals(&[6, 7, 6], 0.1);
+    workspace.write_array("shaded.npy", &(&noise + 0.5));
+    workspace.write_array("cut.npy", &noise.mapv(|x| x.max(0.0)));
+    for (flags, reference) in [
+        ("cut.npy", "uniform"),
+        ("shaded.npy", "gaussian"),
+        ("cut.npy --rule cd", "gaussian"),
+        ("cut.npy --sigma 0.1", "gaussian"),
+        ("cut.npy --reference gaussian", "gaussian"),
+    ] {
+        workspace.succeed(&format!("trainer fit {flags} --updates 1"));
+        let card = workspace.succeed("runtime info model.onnx --json").json_lines().remove(0);
+        assert_eq!(card["reference"], reference, "{flags}");
+    }
+}
+
+#[test]
+fn an_image_past_a_uniform_reference_scores_as_the_nearest_inside() {
+    let workspace = workspace();
+    workspace.succeed("trainer fit stack.npy --updates 1 --reference uniform");
+    let [far, farther] = [50.0, 90.0].map(|value| {
+        workspace.write_array("bright.npy", &ndarray::ArrayD::from_elem(vec![1, 7, 6, 3], value));
+        workspace.succeed("runtime score model.onnx bright.npy --json").json_lines()[0]["energy"]
+            .as_f64()
+    });
+    assert!(far.is_some() && far == farther, "{far:?} and {farther:?}");
+}
+
+#[test]
 fn mlp() {
     let workspace = under_every_rule("rows.npy", "mlp", "--width 8 --activation softplus");
     fit_and_run(&workspace, "rows.npy", "--noise gaussian --noise-ratio 0.5 --reference uniform");

@@ -135,8 +135,14 @@ impl Sampler {
     /// The energy and Hopfield residual of each input, at the finest level.
     ///
     /// With several levels, the reference mean is the input itself, halved and doubled.
+    /// Under a uniform reference an image is first clipped to its range, so that one bright pixel
+    /// does not make the energy infinite.
     pub fn score<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<Vec<Score>> {
-        let (states, energy) = (self.encode(data)?, self.engine.level(self.card.levels.len() - 1));
+        let mut states = self.encode(data)?;
+        if let Some(bounds) = self.card.bounds.as_ref().filter(|_| states.ndim() == 4) {
+            bounds.clamp(&mut states);
+        }
+        let energy = self.engine.level(self.card.levels.len() - 1);
         self.engine.install(|| self.auto_encoder(&energy, &self.mean_of(&states)?).scores(&states))
     }
 

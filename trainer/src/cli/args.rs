@@ -103,9 +103,9 @@ pub(super) struct Network {
     /// What follows each layer
     #[arg(long, value_enum)]
     pub activation: Option<Activation>,
-    /// What the network tilts
-    #[arg(long, value_enum, default_value_t = Reference::Gaussian)]
-    pub reference: Reference,
+    /// What the network tilts [default: gaussian, or uniform for grey objects on black or white]
+    #[arg(long, value_enum)]
+    pub reference: Option<Reference>,
     /// σ in the energy ‖x‖²/2σ² − f(x)
     #[arg(long, value_name = "S", value_parser = positive)]
     pub sigma: Option<f32>,

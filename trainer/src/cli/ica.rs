@@ -147,7 +147,7 @@ fn refuse_what_does_not_apply(args: &args::Fit) -> Result<()> {
         ),
         (network.depth == Some(0), "--depth 0 applies only to mlp"),
         (
-            sets_chain || network.reference != Reference::Gaussian,
+            sets_chain || network.reference == Some(Reference::Uniform),
             "--sigma, --reference, --steps and --step-size do not apply to ica",
         ),
         (sets_input, "--net, --levels, --size and --raw-units do not apply to ica"),

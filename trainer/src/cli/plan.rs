@@ -47,7 +47,11 @@ impl Plan {
         let layers = family.architecture(rule, shape).filter(|_| net.is_none());
         refuse_what_does_not_apply(args, family, rule, layers.is_some())?;
         let architecture = layers.map(|default| args.network.architecture(default));
-        let recipe = recipe(args, family.recipe(rule, args.learning.optimiser), source);
+        let mut usual = family.recipe(rule, args.learning.optimiser);
+        if family == Family::Object && rule != Rule::Cd && wants_walls(&args.network, source) {
+            usual = usual.between_walls();
+        }
+        let recipe = recipe(args, usual, source);
         Settings::new(recipe.chain.into(), recipe.method)?;
 
         let suited = |adapted: Adapted| Adapted {
@@ -117,6 +121,13 @@ impl Plan {
     }
 }
 
+/// A wall holds a plain background exactly. Elsewhere a Gaussian's pull gives smoother samples.
+fn wants_walls(flags: &args::Network, source: &Source) -> bool {
+    let is_ours = flags.sigma.is_none() && flags.net.is_none();
+    let is_cut_out = matches!(source, Source::Images(stack) if stack.is_cut_out());
+    flags.reference.map_or(is_ours && is_cut_out, |reference| reference == Reference::Uniform)
+}
+
 fn frame_for(photo: &dyn Data) -> Result<Frame> {
     let Description { shape, units, .. } = photo.description();
     let piece = [1, shape[2], shape[0].min(MEASURED_SIDE), shape[1].min(MEASURED_SIDE)];
@@ -182,7 +193,7 @@ fn recipe(args: &args::Fit, mut recipe: Recipe, source: &Source) -> Recipe {
     let steps = learning.steps.unwrap_or(own.steps);
     Recipe {
         seed: args.seed,
-        reference: args.network.reference,
+        reference: args.network.reference.unwrap_or(recipe.reference),
         updates: learning.updates.unwrap_or(recipe.updates),
         learning_rate: learning.learning_rate.unwrap_or(recipe.learning_rate),
         batch: learning.batch.unwrap_or(recipe.batch),

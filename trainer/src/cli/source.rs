@@ -56,8 +56,8 @@ impl Source {
     pub fn read(args: &args::Fit, files: &[PathBuf], net: Option<&[Dim]>) -> Result<Self> {
         let scaling = match args.network.reference {
             _ if args.network.raw_units => Scaling::Raw,
-            Reference::Gaussian | Reference::None => Scaling::Whitened,
-            Reference::Uniform => Scaling::Standardised,
+            Some(Reference::Uniform) => Scaling::Standardised,
+            _ => Scaling::Whitened,
         };
         let net_size = match net {
             Some(&[_, _, Dim::Fixed(height), Dim::Fixed(width)]) => Some(Size::new(width, height)?),

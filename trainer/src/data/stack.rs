@@ -90,6 +90,15 @@ impl Stack {
         &self.mean_image
     }
 
+    /// Whether the images are grey, with a quarter of their pixels at the ends of their range.
+    pub fn is_cut_out(&self) -> bool {
+        let (range, [_, height, width]) = (&self.description.range, self.item_shape());
+        let (&[low], &[high]) = (&range.low[..], &range.high[..]) else { return false };
+        let pixels = self.batch(0, &[64, 1, height, width], Stream::new(0));
+        let at_end = pixels.iter().filter(|&&x| (x - low).min(high - x) < 0.01 * (high - low));
+        4 * at_end.count() >= pixels.len()
+    }
+
     pub(super) fn check_sides(height: usize, width: usize) -> Result<()> {
         if height.max(width) > LONGEST_SIDE {
             return Err(Error::Data(format!(

@@ -174,16 +174,27 @@ impl Family {
     /// Gradients are of the gap for one pixel or row, so a plain step depends on the family.
     fn plain_rate(self) -> f32 {
         match self {
-            Self::Texture => 0.01,
+            Self::Texture => 0.04,
             Self::Frame => 0.5,
             Self::Object => 0.1,
-            Self::FrameObject => 1.0,
+            Self::FrameObject => 10.0,
             Self::Mlp | Self::Ica => 0.05,
         }
     }
 }
 
 impl Recipe {
+    /// An `object` recipe under the uniform reference. At the usual rate the weights would start
+    /// to circle, and their average then samples badly.
+    pub fn between_walls(self) -> Self {
+        Self {
+            reference: Reference::Uniform,
+            learning_rate: 0.3 * self.learning_rate,
+            batch: 2 * self.batch,
+            ..self
+        }
+    }
+
     /// Larger images get smaller batches and then fewer updates, so that a fit takes as long.
     pub fn for_images_of(self, pixels: usize) -> Self {
         let budget = self.batch * USUAL_PIXELS;

@@ -87,6 +87,7 @@ impl Comparison {
             lesson.data_noise,
             &mut observed,
         );
+        model.card().bounds.iter().for_each(|bounds| bounds.reflect(&mut observed));
 
         let of_filters = |frame: &Frame| {
             let [a, b] = [&observed, &synthesized].map(|states| {
