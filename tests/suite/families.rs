@@ -128,12 +128,14 @@ fn object() {
 }
 
 #[test]
-fn grey_objects_on_black_take_the_uniform_reference() {
+fn many_grey_objects_on_black_take_the_uniform_reference() {
     let workspace = workspace();
-    let noise = Random::new(1).normals(&[6, 7, 6], 0.1);
+    let noise = Random::new(1).normals(&[1000, 7, 6], 0.1);
     workspace.write_array("shaded.npy", &(&noise + 0.5));
     workspace.write_array("cut.npy", &noise.mapv(|x| x.max(0.0)));
+    workspace.write_array("few.npy", &Random::new(1).normals(&[9, 7, 6], 0.1).mapv(|x| x.max(0.0)));
     for (flags, reference) in [
+        ("few.npy", "gaussian"),
         ("cut.npy", "uniform"),
         ("shaded.npy", "gaussian"),
         ("cut.npy --rule cd", "gaussian"),

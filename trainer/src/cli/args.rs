@@ -103,7 +103,7 @@ pub(super) struct Network {
     /// What follows each layer
     #[arg(long, value_enum)]
     pub activation: Option<Activation>,
-    /// What the network tilts [default: gaussian, or uniform for grey objects on black or white]
+    /// What the network tilts [default: gaussian, or uniform for many grey objects on black or white]
     #[arg(long, value_enum)]
     pub reference: Option<Reference>,
     /// σ in the energy ‖x‖²/2σ² − f(x)

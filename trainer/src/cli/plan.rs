@@ -19,6 +19,7 @@ use crate::session::Device;
 
 /// FRAME's bins are set from a piece of the photo of at most this side.
 const MEASURED_SIDE: usize = 512;
+const MANY_IMAGES: usize = 1000;
 const MOST_LAYERS: usize = 8;
 const MOST_WEIGHTS: usize = 1 << 27;
 
@@ -121,11 +122,13 @@ impl Plan {
     }
 }
 
-/// A wall holds a plain background exactly. Elsewhere a Gaussian's pull gives smoother samples.
+/// A wall holds a plain background exactly. But without a Gaussian's pull the network alone must
+/// remove the chain's first noise, which it learns only from many grey images.
 fn wants_walls(flags: &args::Network, source: &Source) -> bool {
     let is_ours = flags.sigma.is_none() && flags.net.is_none();
-    let is_cut_out = matches!(source, Source::Images(stack) if stack.is_cut_out());
-    flags.reference.map_or(is_ours && is_cut_out, |reference| reference == Reference::Uniform)
+    let suits = matches!(source, Source::Images(stack)
+        if stack.description().shape[0] >= MANY_IMAGES && stack.is_cut_out());
+    flags.reference.map_or(is_ours && suits, |reference| reference == Reference::Uniform)
 }
 
 fn frame_for(photo: &dyn Data) -> Result<Frame> {

@@ -9,6 +9,8 @@ use crate::Result;
 const DIRECTIONS: u64 = 32;
 const SCALES: usize = 3;
 const BINS: usize = 30;
+/// In model units. Without it a plain background that is off by one grey level is a large gap.
+const DITHER: f32 = 0.1;
 
 /// A statistic's name, and its values over a batch.
 pub(super) type Statistic = (String, Vec<f32>);
@@ -21,7 +23,9 @@ pub(super) fn local(states: &ArrayD<f32>) -> Result<Vec<Statistic>> {
             values.axis_iter(Axis(1)).map(|plane| (name.clone(), plane.iter().copied().collect())),
         );
     };
-    add("pixel values".into(), &states);
+    let mut dithered = states.as_standard_layout().into_owned();
+    Stream::new(0).add_normals(DITHER, dithered.as_slice_mut().expect("in standard layout"));
+    add("pixel values".into(), &dithered);
     for scale in 0..SCALES {
         for axis in [Axis(2), Axis(3)].into_iter().filter(|&axis| states.len_of(axis) > 1) {
             let steps = &states.slice_axis(axis, Slice::from(1..))
@@ -73,4 +77,17 @@ pub(super) fn histogram(values: ArrayView1<'_, f32>, [low, high]: [f32; 2]) -> V
         bins[(((value - low) / width) as usize).min(BINS - 1)].1 += 1.0 / values.len() as f32
     });
     bins
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_background_differs_only_by_a_shift_that_shows() {
+        let pixels =
+            |value| local(&ArrayD::from_elem(vec![1, 1, 64, 64], value)).unwrap().remove(0).1;
+        assert!(largest_gap([pixels(0.0), pixels(0.01)]) < 0.05);
+        assert!(largest_gap([pixels(0.0), pixels(0.2)]) > 0.6);
+    }
 }
