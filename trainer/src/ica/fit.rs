@@ -15,7 +15,7 @@ use super::tied::Tied;
 use super::{Agreement, Observations, Progress, Recipe, export};
 use crate::data::{Data, Gaussian, Points};
 use crate::graph::Onnx;
-use crate::learn::Rule;
+use crate::learn::{Rule, even_share};
 use crate::session::Device;
 use crate::{Error, Result};
 
@@ -154,10 +154,8 @@ impl Fit<'_> {
             if round + 1 == rounds {
                 form.diagonalise();
             }
-            let before = |round: usize| {
-                (u64::from(self.recipe.updates - last) * round as u64 / rounds as u64) as u32
-            };
-            course.train(self, &mut form, before(round + 1) - before(round), stream.split(2))?;
+            let updates = even_share(self.recipe.updates - last, round, rounds);
+            course.train(self, &mut form, updates, stream.split(2))?;
         }
         if last > 0 {
             (course.learns_normaliser, course.rate) = (true, course.rate / CALIBRATION as f32);

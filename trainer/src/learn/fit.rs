@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::chain::{step_graph, sweep_graph};
 use super::contrast::{Shapes, likelihood_graph, nce_graph};
 use super::optimiser::{Optimiser, update_graph};
-use super::recipe::Draw;
+use super::recipe::{Draw, even_share};
 use super::shard::{Contribution, Moment, Shard};
 use super::{Recipe, Rule, guard};
 use crate::data::{Data, NoiseKind};
@@ -163,8 +163,9 @@ impl<'a> Fit<'a> {
         report: &mut impl FnMut(Progress),
     ) -> Result<Vec<Buffer>> {
         let (level, levels) = (coarser.len(), self.data.levels());
-        let updates = self.recipe.updates_of(level, levels);
-        let earlier: u32 = (0..level).map(|level| self.recipe.updates_of(level, levels)).sum();
+        let updates = even_share(self.recipe.updates, level, levels);
+        let earlier: u32 =
+            (0..level).map(|level| even_share(self.recipe.updates, level, levels)).sum();
         let mut optimiser = Optimiser::new(start, self.recipe.ascent, self.recipe.decays());
         for update in 0..updates {
             let now = Moment { weights: optimiser.weights(), coarser, update };

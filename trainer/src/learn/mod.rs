@@ -17,5 +17,6 @@ pub use fit::{Fit, GRAPH_NAMES, Progress, Trained};
 pub use gain::calibrated_gain;
 pub use optimiser::Ascent;
 pub(crate) use optimiser::{Decays, Optimiser, update_graph};
+pub(crate) use recipe::even_share;
 pub use recipe::{Recipe, Rule};
 pub(crate) use shard::CERTAINLY_NOISE;

@@ -110,12 +110,6 @@ impl Recipe {
         Decays { momentum: 0.5, square: 0.99, average: self.average_decay }
     }
 
-    /// The updates of `level`, out of `count` levels.
-    pub(super) fn updates_of(&self, level: usize, count: usize) -> u32 {
-        let before = |level: usize| (u64::from(self.updates) * level as u64 / count as u64) as u32;
-        before(level + 1) - before(level)
-    }
-
     /// The rate holds for the first half of a level, and then falls to a twentieth.
     pub(super) fn rate_at(&self, progress: f32) -> f32 {
         self.learning_rate * (2.0 * (1.0 - progress) + 0.05).min(1.0)
@@ -129,4 +123,10 @@ impl Recipe {
     pub(super) fn noise_for(&self, draw: Draw, place: [u64; 3], level: usize) -> Noise {
         Noise { seed: self.stream(draw, place).word(0), first_chain: 0, level }
     }
+}
+
+/// The updates of part `index`, when `total` are shared evenly between `count` levels or rounds.
+pub(crate) fn even_share(total: u32, index: usize, count: usize) -> u32 {
+    let before = |index: usize| (u64::from(total) * index as u64 / count as u64) as u32;
+    before(index + 1) - before(index)
 }
