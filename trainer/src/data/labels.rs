@@ -1,6 +1,6 @@
 //! The known clusters of a table's rows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -32,9 +32,9 @@ impl Labels {
             )));
         }
         let mut names: Vec<String> = distinct.into_iter().map(String::from).collect();
-        for (index, name) in names.iter().enumerate() {
-            if let Some(twin) = names[..index].iter().find(|other| plainly(other) == plainly(name))
-            {
+        let mut spellings = BTreeMap::new();
+        for name in &names {
+            if let Some(twin) = spellings.insert(plainly(name), name) {
                 return Err(Error::Data(format!(
                     "column {column:?} has the labels {twin:?} and {name:?}, which could be one cluster or two; spell them the same, or further apart"
                 )));
