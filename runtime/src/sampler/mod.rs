@@ -139,7 +139,7 @@ impl Sampler {
     /// does not make the energy infinite.
     pub fn score<T: Element>(&self, data: ArrayViewD<'_, T>) -> Result<Vec<Score>> {
         let mut states = self.encode(data)?;
-        if let Some(bounds) = self.card.bounds.as_ref().filter(|_| states.ndim() == 4) {
+        if let Some(bounds) = self.card.bounds.as_ref().filter(|_| self.domain != Domain::Row) {
             bounds.clamp(&mut states);
         }
         let energy = self.engine.level(self.card.levels.len() - 1);
