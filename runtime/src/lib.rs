@@ -27,6 +27,7 @@ pub mod model;
 pub mod sample;
 mod sampler;
 mod size;
+mod window;
 
 pub use element::Element;
 pub use engine::{InstructionSet, Kernels, Options, Precision};
@@ -36,4 +37,5 @@ pub use sample::hopfield::{Score, Status};
 pub use sample::{Diagnostics, Method};
 pub use sampler::{Recalled, Sampler, Samples, Synthesis, Unmixed};
 pub use size::Size;
+pub use window::Window;
 pub use {half, ndarray};

@@ -61,14 +61,20 @@ impl FromStr for Size {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let sides = text.split_once(['x', 'X', '×']);
-        match sides.map(|(width, height)| (width.trim().parse(), height.trim().parse())) {
-            Some((Ok(width), Ok(height))) => Self::new(width, height),
-            _ => Err(Error::Request(format!(
-                "expected WIDTHxHEIGHT with sides from 1 to {}, such as 1024x512",
-                Self::MAX_SIDE
-            ))),
-        }
+        let [width, height] = parse_sides(text)?;
+        Self::new(width, height)
+    }
+}
+
+/// The width and height in `WxH`, whatever their range.
+pub(crate) fn parse_sides(text: &str) -> Result<[usize; 2]> {
+    let sides = text.split_once(['x', 'X', '×']);
+    match sides.map(|(width, height)| (width.trim().parse(), height.trim().parse())) {
+        Some((Ok(width), Ok(height))) => Ok([width, height]),
+        _ => Err(Error::Request(format!(
+            "expected WIDTHxHEIGHT with sides from 1 to {}, such as 1024x512",
+            Size::MAX_SIDE
+        ))),
     }
 }
 

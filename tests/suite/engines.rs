@@ -49,12 +49,15 @@ fn against_onnx_runtime(
     }
 }
 
-/// On multiples of 1/4 the sums are exact, so no engine rounds a unit across its kink, and
-/// every single value has to agree.
+/// On multiples of 1/4 each layer's sums lie on a grid, and its bias puts zero between two points
+/// of that. So no engine rounds a unit across its kink, and every single value has to agree.
 fn agree_everywhere(net: &Net, shape: &[usize]) {
     let mut random = Random::new(shape.iter().sum::<usize>() as u64);
     let coarse = |values: &ArrayD<f32>| (values * 4.0).round() / 4.0;
-    let weights: Vec<_> = net.random_weights(&mut random).iter().map(coarse).collect();
+    let mut weights: Vec<_> = net.random_weights(&mut random).iter().map(coarse).collect();
+    for (layer, bias) in (0..).zip(weights.iter_mut().skip(1).step_by(3)) {
+        *bias += 0.5_f32.powi(5 + 4 * layer);
+    }
     let [x, mean] = [1.0, 3.0].map(|deviation| coarse(&random.normals(shape, deviation)));
     let file = net.export(&weights, level(net.sigma));
     against_onnx_runtime(&file, 0, [&x, &mean], |ours, theirs| {
@@ -62,7 +65,7 @@ fn agree_everywhere(net: &Net, shape: &[usize]) {
     });
 }
 
-fn conv_net(
+pub fn conv_net(
     channels: usize,
     layers: &[(usize, [usize; 2], usize, Padding)],
     activation: Activation,
@@ -133,8 +136,9 @@ fn every_level_of_a_trained_model_agrees() {
     let file = std::fs::read(shipped("bricks.onnx")).unwrap();
     let mut random = Random::new(1);
     for level in 0..Model::from_bytes(&file).unwrap().card().levels.len() {
-        let [x, mean] = [(); 2].map(|()| random.normals(&[1, 3, 40, 136], 0.6));
+        let [x, mean] = [(); 2].map(|()| random.normals(&[2, 3, 136, 200], 0.6));
         // Rounding may put a unit on the other side of its kink, which moves a few values.
+        // The images are large enough that no single unit decides the result.
         against_onnx_runtime(&file, level, [&x, &mean], |ours, theirs| {
             relative_error(ours, theirs) < 2e-3
         });
@@ -179,7 +183,7 @@ fn the_trainers_chain_is_the_runtimes() {
             .to_array()
     });
     let trainers = trainers.unwrap().permuted_axes(vec![0, 2, 3, 1]);
-    let sampler = sampler(&file, Options::default());
+    let sampler = sampler(&file, Options { precision: Precision::F32, ..Options::default() });
     let runtimes = |first_chain| {
         sampler.synthesize(&Synthesis { count: 2, first_chain, ..request(48, 32) }).unwrap()
     };
@@ -219,9 +223,39 @@ fn f16_differs_from_f32_and_by_little() {
 }
 
 #[test]
+fn i16_differs_from_f32_by_little_and_auto_takes_it_only_for_langevin_steps() {
+    let (_, _, file) = untrained_texture(1);
+    let [x, mean] = [1, 2].map(|seed| Random::new(seed).normals(&[1, 3, 64, 72], 0.5));
+    let model = Model::from_bytes(&file).unwrap();
+    for kernels in every_kernel_path() {
+        let options = |precision| Options { precision, kernels, threads: 1 };
+        let results = |precision| {
+            let (sampler, mut gradient) =
+                (Sampler::new(&model, options(precision)).unwrap(), x.clone());
+            sampler.energy(0).unwrap().gradient(&x, &mean, &mut gradient).unwrap();
+            (gradient, sampler.synthesize::<f32>(&request(72, 64)).unwrap())
+        };
+        let [auto, single] = [Precision::Auto, Precision::F32].map(results);
+        assert_eq!(auto.0, single.0);
+        assert_eq!(auto.1, results(options(Precision::Auto).for_langevin().precision).1);
+        if let Err(error) = Sampler::new(&model, options(Precision::I16)) {
+            assert!(error.to_string().contains("have no i16 products") && auto.1 == single.1);
+            continue;
+        }
+        let short = results(Precision::I16).0;
+        let mut errors = (&short - &single.0).abs().into_flat().to_vec();
+        errors.sort_by(f32::total_cmp);
+        let median = errors[errors.len() / 2] / single.0.abs().mean().unwrap();
+        let overall = relative_error(&short, &single.0);
+        assert!((1e-5..1e-3).contains(&median) && overall < 0.03, "{kernels}: {median}, {overall}");
+    }
+}
+
+#[test]
 fn one_seed_gives_the_same_bytes_at_any_thread_count() {
     let model = Model::load(shipped("gravel.onnx")).unwrap();
     for (precision, kernels) in [
+        (Precision::Auto, Kernels::tuned()),
         (Precision::F32, Kernels::tuned()),
         (Precision::F16, Kernels::tuned()),
         (Precision::F32, Kernels::Stock),
@@ -243,6 +277,23 @@ fn a_sample_depends_on_its_number_and_not_on_its_batch_or_type() {
     assert_eq!(last.index_axis(Axis(0), 0), batch.index_axis(Axis(0), 2).mapv(f16::from_f32));
     let cut = sampler.synthesize::<f32>(&request(21, 9)).unwrap();
     assert_eq!(cut, batch.slice(s![..1, ..9, ..21, ..]).into_dyn());
+}
+
+#[test]
+fn images_that_run_in_blocks_do_not_depend_on_their_batch_or_the_threads() {
+    let layers = [(16, [3, 3], 1, Padding::Zeros(1)), (32, [4, 4], 2, Padding::Zeros(1))];
+    let net = Net { sides: Some([20, 12]), ..conv_net(2, &layers, Activation::Tanh) };
+    let chain = deepframe_runtime::sample::Settings { steps: 3, ..level(net.sigma) };
+    let file = net.export(&net.random_weights(&mut Random::new(2)), chain);
+    let sample = |threads, first_chain, count| {
+        let request = Synthesis { first_chain, count, ..Synthesis::default() };
+        sampler(&file, Options { threads, ..Options::default() })
+            .synthesize::<f32>(&request)
+            .unwrap()
+    };
+    let all = sample(1, 0, 21);
+    assert_eq!(all, sample(3, 0, 21));
+    assert_eq!(all.slice(s![17..18, .., .., ..]).into_dyn(), sample(3, 17, 1));
 }
 
 #[test]

@@ -14,3 +14,4 @@ mod samplers;
 mod stacks;
 mod support;
 mod tables;
+mod windows;

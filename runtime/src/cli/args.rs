@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::{Kernels, Method, Options, Precision, Size};
+use super::WrongUsage;
+use crate::size::parse_sides;
+use crate::{InstructionSet, Kernels, Method, Options, Precision, Size, Window};
 
 /// Samples deepframe's energy-based models on any CPU.
 #[derive(Debug, Parser)]
@@ -42,6 +44,9 @@ pub(super) struct Synthesize {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub batch: Batch,
+    /// Make only this part of the canvas, which may then be up to a billion pixels a side
+    #[arg(long, value_name = "X,Y,WxH", value_parser = parse_window)]
+    window: Option<([usize; 2], Size)>,
     /// The seed of the noise
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -62,11 +67,34 @@ pub(super) struct Synthesize {
 #[derive(Debug, clap::Args)]
 pub(super) struct Batch {
     /// Width and height in pixels [default: 512x512]
-    #[arg(long, value_name = "WxH")]
-    pub size: Option<Size>,
+    #[arg(long, value_name = "WxH", value_parser = parse_sides)]
+    size: Option<[usize; 2]>,
     /// The number of samples
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub count: usize,
+}
+
+impl Batch {
+    pub fn size(&self) -> Result<Option<Size>, WrongUsage> {
+        let size = self.size.map(|[width, height]| Size::new(width, height)).transpose();
+        size.map_err(|error| WrongUsage(format!("invalid value for '--size': {error}")))
+    }
+}
+
+impl Synthesize {
+    pub fn window(&self) -> Result<Option<Window>, WrongUsage> {
+        let canvas = self.batch.size.unwrap_or([Size::default().width(), Size::default().height()]);
+        let window = self.window.map(|(corner, size)| Window::new(canvas, corner, size));
+        window.transpose().map_err(|error| WrongUsage(error.to_string()))
+    }
+}
+
+fn parse_window(text: &str) -> Result<([usize; 2], Size), String> {
+    let expected =
+        || "expected LEFT,TOP,WIDTHxHEIGHT in whole pixels, such as 1024,0,512x512".to_string();
+    let [x, y, size] = text.split(',').collect::<Vec<_>>()[..] else { return Err(expected()) };
+    let [x, y] = [x, y].map(|number| number.trim().parse().map_err(|_| expected()));
+    Ok(([x?, y?], size.parse().map_err(|error: crate::Error| error.to_string())?))
 }
 
 #[derive(Debug, clap::Args)]
@@ -136,38 +164,35 @@ pub(super) struct Engine {
     #[arg(long, global = true, value_name = "N", value_parser = super::thread_count())]
     threads: Option<usize>,
     /// The precision of weights and activations
-    #[arg(long, global = true, value_enum, default_value_t = PrecisionChoice::Auto)]
-    precision: PrecisionChoice,
-    /// Our convolution kernels, or only tract's
+    #[arg(long, global = true, value_enum, default_value_t = Precision::Auto)]
+    precision: Precision,
+    /// Our kernels for this CPU or for a named instruction set, or only tract's
     #[arg(long, global = true, value_enum, default_value_t = KernelChoice::Tuned)]
     kernels: KernelChoice,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum PrecisionChoice {
-    Auto,
-    F32,
-    F16,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum KernelChoice {
     Tuned,
     Stock,
+    Avx512,
+    Avx2,
+    Neon,
+    Portable,
 }
 
 impl Engine {
     pub fn options(&self) -> Options {
         Options {
             threads: self.threads.unwrap_or(0),
-            precision: match self.precision {
-                PrecisionChoice::Auto => Precision::auto(),
-                PrecisionChoice::F32 => Precision::F32,
-                PrecisionChoice::F16 => Precision::F16,
-            },
+            precision: self.precision,
             kernels: match self.kernels {
                 KernelChoice::Tuned => Kernels::tuned(),
                 KernelChoice::Stock => Kernels::Stock,
+                KernelChoice::Avx512 => Kernels::Tuned(InstructionSet::Avx512),
+                KernelChoice::Avx2 => Kernels::Tuned(InstructionSet::Avx2),
+                KernelChoice::Neon => Kernels::Tuned(InstructionSet::Neon),
+                KernelChoice::Portable => Kernels::Tuned(InstructionSet::Portable),
             },
         }
     }

@@ -49,6 +49,11 @@ pub(super) fn score(args: &args::Score, options: Options) -> Result<()> {
 pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
     let model = Model::load(&args.model)?;
     let (card, period) = (model.card(), Sampler::new(&model, options)?.period());
+    let options = if card.sampler == Method::Langevin {
+        options.for_langevin()
+    } else {
+        options.for_energies()
+    };
     let mut out = io::stdout().lock();
     if args.json {
         // Through text, so that an f32 keeps its short spelling.
@@ -98,7 +103,7 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
 }
 
 pub(super) fn bench(args: &args::Bench, options: Options) -> Result<()> {
-    let args::Batch { size, count } = args.batch;
+    let (size, count, options) = (args.batch.size()?, args.batch.count, options.for_langevin());
     let sampler = Sampler::new(&Model::load(&args.model)?, options)?;
     let request = Synthesis { size, count, ..Synthesis::default() };
     let mut times = sampler.time_steps(&request, BENCH_STEPS, BENCH_DURATION)?;

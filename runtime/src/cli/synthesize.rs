@@ -8,15 +8,16 @@ use anyhow::{Result, ensure};
 use super::{args, notice};
 use crate::io::DataFile;
 use crate::model::{Card, Domain};
-use crate::{Diagnostics, Model, Options, Sampler, Size, Synthesis};
+use crate::{Diagnostics, Model, Options, Sampler, Samples, Size, Synthesis};
 
 const MAX_IMAGE_FILES: usize = 10_000;
 const MIXED_R_HAT: f64 = 1.1;
 
 pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()> {
+    let (window, mut count) = (args.window()?, args.batch.count);
+    let size = if window.is_some() { None } else { args.batch.size()? };
     let model = Model::load(&args.model)?;
     let sampler = Sampler::new(&model, options)?;
-    let args::Batch { size, mut count } = args.batch;
     let default = if model.domain() == Domain::Row { "out.csv" } else { "out.png" };
     let output = args.output.as_deref().unwrap_or(Path::new(default));
     let reserve = |path: &Path| {
@@ -32,7 +33,13 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
     let args::Synthesize { seed, steps, step_size, sampler: method, .. } = *args;
     for (first_chain, file) in (0..).zip(&files) {
         let request = Synthesis { size, count, seed, first_chain, steps, step_size, method };
-        let samples = sampler.sample::<f32>(&request)?;
+        let samples = match window {
+            Some(window) => Samples {
+                data: sampler.synthesize_window(&request, window)?,
+                diagnostics: Vec::new(),
+            },
+            None => sampler.sample::<f32>(&request)?,
+        };
         file.write(samples.data.view())?;
         for level in &samples.diagnostics {
             if args.json {
@@ -42,7 +49,7 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
             }
         }
     }
-    if let Some(period) = sampler.period() {
+    if let Some(period) = sampler.period().filter(|_| window.is_none()) {
         notice_unless_tiling(size.unwrap_or_default(), period);
     }
     if model.card().rule == "short-run" && departs_from(model.card(), args) {

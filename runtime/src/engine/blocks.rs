@@ -1,48 +1,48 @@
-//! Runs a batch in padded blocks of one size. So one plan serves every batch, and an item's result
-//! does not depend on the batch that it came in.
+//! Runs a batch in blocks of one size. So one plan serves every batch, and an item's result does
+//! not depend on the batch that it came in.
 
-use ndarray::{ArrayD, Axis};
+use std::sync::Mutex;
+
+use ndarray::{ArrayD, Axis, Slice};
 use rayon::prelude::*;
-use tract_onnx::prelude::{TValue, TVec, Tensor, TractResult};
+use tract_onnx::prelude::TractResult;
 use tract_onnx::tract_hir::internal::ensure;
 
-/// Fills `outputs` with what `run` makes of each block of `inputs`, which has `shape`.
+use super::kernels::Turn;
+use super::lock;
+use super::plan::Runs;
+
+/// Fills `outputs` with what the plan makes of `inputs`.
 pub(super) fn by_blocks(
-    shape: &[usize],
+    runs: &Runs,
     inputs: &[&ArrayD<f32>],
     outputs: &mut [&mut ArrayD<f32>],
-    run: impl Fn(TVec<TValue>) -> TractResult<TVec<TValue>> + Sync,
 ) -> TractResult<()> {
-    let block = shape[0];
-    let mut targets: Vec<Vec<_>> =
-        (0..inputs[0].shape()[0].div_ceil(block)).map(|_| Vec::new()).collect();
-    for output in outputs {
-        for (targets, part) in targets.iter_mut().zip(output.axis_chunks_iter_mut(Axis(0), block)) {
-            targets.push(part);
-        }
-    }
-    targets.into_par_iter().enumerate().try_for_each(|(index, targets)| {
-        let (start, count) = (index * block, targets[0].len_of(Axis(0)));
-        let cut = |batch: &&ArrayD<f32>| {
-            let mut tensor = Tensor::zero::<f32>(shape)?;
-            tensor
-                .to_plain_array_view_mut::<f32>()?
-                .slice_axis_mut(Axis(0), (..count).into())
-                .assign(&batch.slice_axis(Axis(0), (start..start + count).into()));
-            Ok(tensor.into())
-        };
-        let results = run(inputs.iter().map(cut).collect::<TractResult<_>>()?)?;
-        for (mut target, result) in targets.into_iter().zip(results) {
-            let expected = [&[block], &target.shape()[1..]].concat();
-            ensure!(
-                result.shape() == expected,
-                "an output has shape {:?}, not {expected:?}",
-                result.shape()
-            );
-            target.assign(
-                &result.to_plain_array_view::<f32>()?.slice_axis(Axis(0), (..count).into()),
-            );
-        }
-        Ok(())
+    let (room, count, threads) =
+        (runs.plan.shape[0], inputs[0].shape()[0], rayon::current_num_threads());
+    let block = if runs.plan.is_all_tuned { room.min(count.div_ceil(threads)) } else { room };
+    let (blocks, outputs) = (count.div_ceil(block), Mutex::new(outputs));
+    (0..blocks).into_par_iter().try_for_each(|index| {
+        let items = Slice::from(index * block..count.min((index + 1) * block));
+        let turn = Turn { items: block.min(count - index * block), is_shared: blocks < threads };
+        runs.with(|run| {
+            let results = run.run(turn, |input, block| {
+                let (mut own, mut padding) = block.split_at(Axis(0), turn.items);
+                own.assign(&inputs[input].slice_axis(Axis(0), items));
+                padding.fill(0.0);
+            })?;
+            for (output, result) in lock(&outputs).iter_mut().zip(results) {
+                let (found, item) = (result.shape(), &output.shape()[1..]);
+                ensure!(
+                    found.split_first() == Some((&room, item)),
+                    "an output has shape {found:?}, not {room} of {item:?}"
+                );
+                let result = result.to_plain_array_view::<f32>()?;
+                output
+                    .slice_axis_mut(Axis(0), items)
+                    .assign(&result.slice_axis(Axis(0), (..turn.items).into()));
+            }
+            Ok(())
+        })
     })
 }

@@ -24,8 +24,8 @@ pub(super) struct Convolution<'g> {
 }
 
 impl Convolution<'_> {
-    pub fn out_channels(&self) -> usize {
-        self.weights.shape()[usize::from(self.gradient_of.is_some())]
+    pub fn in_channels(&self) -> usize {
+        self.weights.shape()[usize::from(self.gradient_of.is_none())]
     }
 
     /// Whether it wraps around and makes one output for each `stride` inputs.

@@ -1,119 +1,118 @@
-//! Puts tuned ops in place of the patterns that they compute, and rounds activations for f16.
+//! Puts tuned ops in place of the values that they compute, and rounds activations for f16.
 //!
 //! A tuned op stands in the ONNX graph as a node of our own domain, until the plan swaps it in.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
+use ndarray::ArrayD;
+use rayon::prelude::*;
 use tract_onnx::pb::NodeProto;
-use tract_onnx::tract_hir::internal::{InferenceOp, expand};
 
+use super::facts::Facts;
+use super::fusion::Fusion;
 use super::graph::{Graph, prune};
-use super::kernels::{Filter, Finish, Layer, Layout, TunedConvolution, round_to_half_op};
+use super::kernels::{Layer, Layout, Linear, Machine, Shape, Tuned};
 use super::locality::Locality;
-use super::patterns::{self, Convolution};
-use crate::{InstructionSet, Kernels, Options, Precision};
+use super::patterns;
+use crate::model::Constant;
+use crate::{InstructionSet, Precision};
 
 const PRODUCTS: [&str; 4] = ["Conv", "ConvTranspose", "MatMul", "Gemm"];
+const OWN_DOMAIN: &str = "deepframe";
 
-/// A graph for tract to parse, and the ops for its nodes of our own domain, by node name.
+/// A graph for tract to parse. Each node has the name of the value that it computes.
 pub(super) struct Rewritten {
     pub nodes: Vec<NodeProto>,
-    pub ops: Vec<(String, Box<dyn InferenceOp>)>,
+    /// The ops of nodes of our own domain. Its other nodes round to f16.
+    pub tuned: HashMap<String, Tuned>,
+    /// Constants besides the graph's.
+    pub constants: HashMap<String, Constant>,
+    /// The values that are yet to be held in half precision.
+    halves: HashSet<String>,
 }
 
-/// A convolution and the pointwise work after it, ending at the value `output`.
-struct Fusion<'g> {
-    conv: Convolution<'g>,
-    bias: Vec<f32>,
-    finish: Finish,
-    gate: Option<&'g str>,
-    output: &'g str,
-}
-
-/// `aligned_tile` is the graph's locality when the input is a tile that keeps its centre.
-pub(super) fn rewrite(
-    graph: &Graph,
-    outputs: &[String],
-    options: Options,
-    aligned_tile: Option<&Locality>,
-) -> Rewritten {
-    let mut nodes = graph.nodes.clone();
-    // Nodes are found again by name, and ONNX makes only the names of values unique.
-    nodes.iter_mut().for_each(|node| node.name.clone_from(&node.output[0]));
-    prune(&mut nodes, outputs);
-    let mut halves = match options.precision {
-        Precision::F16 => activations(graph),
-        Precision::F32 => HashSet::new(),
-    };
-    let mut rewritten = Rewritten { nodes, ops: Vec::new() };
-    if let Kernels::Tuned(set) = options.kernels {
-        let fusions = fusions(graph, &rewritten.nodes, outputs, aligned_tile.is_some());
-        rewritten.tune(fusions, outputs, set, &mut halves, aligned_tile);
-    }
-    rewritten.round(&halves);
-    rewritten
+/// What tuned ops are made for.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub facts: &'a Facts,
+    pub set: InstructionSet,
+    pub machine: Machine,
+    /// The graph's locality, when the input is a tile that keeps its centre.
+    pub aligned_tile: Option<&'a Locality>,
 }
 
 impl Rewritten {
-    /// Takes out of `halves` the values that a tuned op stores as f16 itself.
-    fn tune(
-        &mut self,
-        mut fusions: Vec<Fusion<'_>>,
-        outputs: &[String],
-        set: InstructionSet,
-        halves: &mut HashSet<&str>,
-        aligned_tile: Option<&Locality>,
-    ) {
+    /// The nodes that `outputs` need, as they are.
+    pub fn new(graph: &Graph, outputs: &[String], precision: Precision) -> Self {
+        let mut nodes = graph.nodes.clone();
+        // Nodes are found again by name, and ONNX makes only the names of values unique.
+        nodes.iter_mut().for_each(|node| node.name.clone_from(&node.output[0]));
+        prune(&mut nodes, outputs);
+        let halves = if precision == Precision::F16 { activations(graph) } else { HashSet::new() };
+        Self { nodes, tuned: HashMap::new(), constants: HashMap::new(), halves }
+    }
+
+    /// Puts a node in each fusion's place. Constants come with the ops, so it reads none.
+    pub fn make_room(&mut self, fusions: &[Fusion<'_>], outputs: &[String], facts: &Facts) {
+        let inputs: HashMap<&str, _> =
+            fusions.iter().map(|fusion| (fusion.output, &fusion.inputs)).collect();
         for node in &mut self.nodes {
-            if let Some(fusion) = fusions.iter().find(|fusion| fusion.output == node.name) {
-                let inputs = [Some(fusion.conv.input), fusion.conv.gradient_of, fusion.gate];
-                *node = own_node("TunedConvolution", inputs.into_iter().flatten(), fusion.output);
+            if let Some(inputs) = inputs.get(node.name.as_str()) {
+                *node = own_node(
+                    inputs.iter().copied().filter(|input| facts.constant(input).is_none()),
+                    &node.name,
+                );
             }
         }
         prune(&mut self.nodes, outputs);
-        // A match inside a larger one has just been pruned.
-        fusions.retain(|fusion| self.nodes.iter().any(|node| node.name == fusion.output));
+    }
+
+    /// Whether nothing is left for tract's own ops.
+    pub fn is_all_tuned(&self) -> bool {
+        self.nodes.iter().all(is_own)
+    }
+
+    /// Makes the ops for the nodes of [`make_room`](Self::make_room).
+    pub fn tune(&mut self, fusions: Vec<Fusion<'_>>, outputs: &[String], target: Target<'_>) {
         // Maps stay channels-last for as long as only tuned ops read them.
-        let stock_nodes = self.nodes.iter().filter(|node| node.domain != OWN_DOMAIN);
-        let planar: HashSet<&String> =
-            stock_nodes.flat_map(|node| &node.input).chain(outputs).collect();
+        let stock_reads =
+            self.nodes.iter().filter(|node| !is_own(node)).flat_map(|node| &node.input);
+        let reshaped =
+            fusions.iter().filter(|fusion| fusion.reshapes).map(|fusion| fusion.inputs[0]);
+        let planar: HashSet<&str> =
+            stock_reads.chain(outputs).map(String::as_str).chain(reshaped).collect();
         let mut layouts = HashMap::new();
-        for fusion in fusions.iter().filter(|fusion| !planar.contains(&fusion.output.to_string())) {
-            let layout =
-                if halves.remove(fusion.output) { Layout::HalfPixels } else { Layout::Pixels };
-            layouts.insert(fusion.output, layout);
+        for fusion in fusions.iter().filter(|fusion| !planar.contains(fusion.output)) {
+            let is_half = self.halves.remove(fusion.output);
+            layouts
+                .insert(fusion.output, if is_half { Layout::HalfPixels } else { Layout::Pixels });
         }
-        let layout = |value: &str| layouts.get(value).copied().unwrap_or(Layout::Planes);
-        for Fusion { conv, bias, finish, gate, output } in fusions {
-            let is_gradient = conv.gradient_of.is_some();
-            let layer = Layer {
-                filter: Filter::new(conv.weights, conv.geometry, is_gradient, &bias, set),
-                finish,
-                unused_border: aligned_tile
-                    .and_then(|tile| tile.unused_border(output))
-                    .unwrap_or([0, 0]),
+        let made =
+            fusions.into_par_iter().map(|fusion| (fusion.output, target.make(fusion, &layouts)));
+        let mut made: HashMap<&str, Made> = made.collect();
+        for node in std::mem::take(&mut self.nodes) {
+            let Some(Made { ops, constants }) = made.remove(node.name.as_str()) else {
+                self.nodes.push(node);
+                continue;
             };
-            let op = TunedConvolution {
-                layer: layer.into(),
-                input: layout(conv.input),
-                like: conv.gradient_of.map(layout),
-                gate: gate.map(layout),
-                output: layout(output),
-            };
-            self.ops.push((output.into(), expand(op)));
+            for (node, op) in ops {
+                self.tuned.insert(node.name.clone(), op);
+                self.nodes.push(node);
+            }
+            self.constants.extend(constants);
         }
     }
 
     /// Rounds values to half precision but keeps them as f32, off tract's emulated f16 path.
-    fn round(&mut self, halves: &HashSet<&str>) {
+    pub fn round(&mut self) {
         for mut node in std::mem::take(&mut self.nodes) {
             let value = node.output[0].clone();
-            if halves.contains(value.as_str()) {
+            if self.halves.remove(&value) {
                 let exact = format!("{value} before rounding");
-                let mut rounding = own_node("RoundToHalf", [exact.as_str()], &value);
+                let mut rounding = own_node([exact.as_str()], &value);
                 rounding.name = format!("{value} rounded");
                 node.output[0] = exact;
-                self.ops.push((rounding.name.clone(), round_to_half_op()));
                 self.nodes.extend([node, rounding]);
             } else {
                 self.nodes.push(node);
@@ -122,16 +121,88 @@ impl Rewritten {
     }
 }
 
-const OWN_DOMAIN: &str = "deepframe";
+/// One fusion's nodes with their ops, and the constants that they read.
+#[derive(Default)]
+struct Made {
+    ops: Vec<(NodeProto, Tuned)>,
+    constants: Vec<(String, Constant)>,
+}
 
-fn own_node<'a>(
-    op_type: &str,
-    inputs: impl IntoIterator<Item = &'a str>,
-    output: &str,
-) -> NodeProto {
+impl Target<'_> {
+    fn make(self, fusion: Fusion<'_>, layouts: &HashMap<&str, Layout>) -> Made {
+        let Fusion { output, product, formula, inputs, reshapes } = fusion;
+        let dims_of = |value| self.facts.dims(value).expect("a primitive's maps have shapes");
+        let (dims, mut made) = (dims_of(output), Made::default());
+        let shape = shape_of(&dims);
+        let held = |value: &str, dims: &[usize]| match layouts.get(value) {
+            Some(&layout) => layout,
+            // One plane, or planes of one pixel, are channels-last already.
+            None if dims[1] == 1 || dims[2..].iter().all(|&side| side == 1) => Layout::Pixels,
+            None => Layout::Planes,
+        };
+        let mut read = |input: &str| match self.facts.constant(input) {
+            Some(values) => {
+                let one = values
+                    .broadcast([&[1], &dims[1..]].concat())
+                    .expect("tract checked the shapes");
+                let pixels: ArrayD<f32> =
+                    one.permuted_axes(vec![0, 2, 3, 1]).as_standard_layout().into_owned();
+                let name = format!("{input} for {output}");
+                made.constants.push((name.clone(), Constant::Floats(pixels)));
+                (name, (Layout::Pixels, Shape { images: 1, ..shape }))
+            }
+            None => {
+                let dims =
+                    if reshapes { dims.clone() } else { self.facts.dims(input).expect("as above") };
+                (input.to_string(), (held(input, &dims), shape_of(&dims)))
+            }
+        };
+        let (mut names, mut inputs): (Vec<String>, Vec<_>) =
+            inputs.into_iter().map(&mut read).unzip();
+        let [before, after] =
+            self.aligned_tile.and_then(|tile| tile.unused_border(output)).unwrap_or([0, 0]);
+        let used: [Range<usize>; 2] = shape.sides.map(|side| before..side - after);
+        let filter = product.map(|product| {
+            let (weights, geometry, is_gradient) =
+                (product.weights.view(), product.geometry, product.is_gradient);
+            let linear = Linear { weights, bias: &product.bias, geometry, is_gradient };
+            let (first, filter) = linear.filters(shape.images, &used, self.machine);
+            if let Some((first, more)) = first {
+                let layer = Layer::before(first, more, self.set, shape, &used);
+                let (shape, name) = (layer.shape, format!("{output} halfway"));
+                let op = Tuned {
+                    layer: layer.into(),
+                    inputs: vec![std::mem::replace(&mut inputs[0], (Layout::Pixels, shape))],
+                    output: Layout::Pixels,
+                    dims: vec![shape.images, shape.channels, shape.sides[0], shape.sides[1]],
+                };
+                made.ops.push((own_node([names[0].as_str()], &name), op));
+                names[0] = name;
+            }
+            filter
+        });
+        let layer = Layer { set: self.set, filter, formula, shape, used }.into();
+        let op = Tuned { layer, inputs, output: held(output, &dims), dims };
+        made.ops.push((own_node(names.iter().map(String::as_str), output), op));
+        made
+    }
+}
+
+fn shape_of(dims: &[usize]) -> Shape {
+    match *dims {
+        [images, channels, height, width] => Shape { images, channels, sides: [height, width] },
+        _ => Shape { images: 1, channels: dims[1], sides: [1, dims[0]] },
+    }
+}
+
+pub(super) fn is_own(node: &NodeProto) -> bool {
+    node.domain == OWN_DOMAIN
+}
+
+fn own_node<'a>(inputs: impl IntoIterator<Item = &'a str>, output: &str) -> NodeProto {
     NodeProto {
         name: output.into(),
-        op_type: op_type.into(),
+        op_type: "Own".into(),
         domain: OWN_DOMAIN.into(),
         input: inputs.into_iter().map(String::from).collect(),
         output: vec![output.into()],
@@ -140,87 +211,12 @@ fn own_node<'a>(
 }
 
 /// What f16 holds in half precision besides weights: each computed operand of a product.
-fn activations(graph: &Graph) -> HashSet<&str> {
+fn activations(graph: &Graph) -> HashSet<String> {
     let products = graph.nodes.iter().filter(|node| PRODUCTS.contains(&node.op_type.as_str()));
     products
         .flat_map(|node| &node.input)
         .map(|operand| patterns::unwrapped(graph, operand).map_or(operand.as_str(), |(map, _)| map))
         .filter(|operand| graph.producer(operand).is_some())
+        .map(String::from)
         .collect()
-}
-
-fn fusions<'g>(
-    graph: &'g Graph,
-    nodes: &[NodeProto],
-    outputs: &[String],
-    is_aligned: bool,
-) -> Vec<Fusion<'g>> {
-    let live: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
-    let live_nodes = || graph.nodes.iter().filter(|node| live.contains(node.output[0].as_str()));
-    let mut readers: HashMap<&str, Vec<&'g str>> = HashMap::new();
-    for node in live_nodes() {
-        node.input.iter().for_each(|input| readers.entry(input).or_default().push(&node.output[0]));
-    }
-    let sole_reader = |value: &str| match readers.get(value)?[..] {
-        [reader] if !outputs.iter().any(|output| output == value) => Some(reader),
-        _ => None,
-    };
-    live_nodes()
-        .filter_map(|node| {
-            let conv = patterns::convolution(graph, &node.output[0])?;
-            // Wrapping dy stands for folding dx only where the stride divides the side.
-            let needs_alignment = conv.gradient_of.is_some() && conv.geometry.periodic;
-            (is_aligned || !needs_alignment)
-                .then(|| fuse(graph, conv, &node.output[0], &sole_reader))
-        })
-        .collect()
-}
-
-/// Follows a convolution's result through a bias, and then a rectifier or a rectifier's gradient.
-fn fuse<'g>(
-    graph: &'g Graph,
-    conv: Convolution<'g>,
-    mut output: &'g str,
-    sole_reader: &impl Fn(&str) -> Option<&'g str>,
-) -> Fusion<'g> {
-    let channels = conv.out_channels();
-    // What the only reader of `value` combines it with by `op_type`, and the result.
-    let partner = |value: &str, op_type: &str| {
-        let result = sole_reader(value)?;
-        let (_, other) =
-            patterns::operands(graph, result, op_type).find(|(own, _)| *own == value)?;
-        Some((other, result))
-    };
-    let constant_partner = |value: &str, op_type: &str| {
-        let (other, result) = partner(value, op_type)?;
-        let values =
-            graph.per_channel(other).filter(|values| [1, channels].contains(&values.len()))?;
-        Some((values.iter().copied().cycle().take(channels).collect::<Vec<f32>>(), result))
-    };
-    let mut bias = conv.bias.map_or_else(|| vec![0.0; channels], <[f32]>::to_vec);
-    while let Some((addend, sum)) = constant_partner(output, "Add") {
-        bias.iter_mut().zip(addend).for_each(|(bias, addend)| *bias += addend);
-        output = sum;
-    }
-    let rectified = || {
-        let y = sole_reader(output)?;
-        let (_, leak) = patterns::rectifier(graph, y)?;
-        let slope = || {
-            let slope = sole_reader(sole_reader(y)?)?;
-            let (of, slope_leak) = patterns::rectifier_slope(graph, slope)?;
-            let (scale, product) =
-                constant_partner(slope, "Mul").filter(|_| of == y && leak >= 0.0)?;
-            Some((Finish::ScaledSlope { scale, leak: slope_leak }, None, product))
-        };
-        slope().or(Some((Finish::Rectify { leak }, None, y)))
-    };
-    let gated = || {
-        let (slope, product) = partner(output, "Mul")?;
-        let (y, leak) = patterns::rectifier_slope(graph, slope)?;
-        // Any other map might broadcast.
-        (conv.gradient_of == Some(y)).then_some((Finish::Gate { leak }, Some(y), product))
-    };
-    let (finish, gate, output) =
-        rectified().or_else(gated).unwrap_or((Finish::Nothing, None, output));
-    Fusion { conv, bias, finish, gate, output }
 }

@@ -28,6 +28,12 @@ impl Span {
         })
     }
 
+    /// Where the kept positions are on the canvas.
+    pub fn target(&self) -> Range<usize> {
+        let start = self.sources[self.kept.start];
+        start..start + self.kept.len()
+    }
+
     /// The kept positions in a map with `length` of them, each covering `scale` pixels.
     pub fn kept_in(&self, length: usize, scale: usize) -> Range<usize> {
         let ends_tile = self.kept.end == self.sources.len();
@@ -40,8 +46,6 @@ impl Span {
 pub(super) struct Tiling {
     pub rows: Vec<Span>,
     pub columns: Vec<Span>,
-    /// The canvas pixels from one tile to the next, down and across.
-    pub pitch: [usize; 2],
     /// Whether the stride divides both sides. Then each tile keeps its centre.
     pub is_aligned: bool,
 }
@@ -49,20 +53,19 @@ pub(super) struct Tiling {
 impl Tiling {
     pub fn new(sides: [usize; 2], stride: usize, halo: usize) -> Self {
         let is_aligned = sides.iter().all(|side| side.is_multiple_of(stride));
-        let cut = if is_aligned { aligned_spans } else { ragged_spans };
-        let [rows, columns] = sides.map(|side| cut(side, stride, halo));
-        let pitch = [rows[0].kept.len(), columns[0].kept.len()];
-        Self { rows, columns, pitch, is_aligned }
+        let [rows, columns] = sides.map(|side| {
+            if is_aligned {
+                Grid::new(side, stride, halo).spans()
+            } else {
+                ragged_spans(side, stride, halo)
+            }
+        });
+        Self { rows, columns, is_aligned }
     }
 
     /// The height and width of every tile, halo included.
     pub fn tile_sides(&self) -> [usize; 2] {
         [self.rows[0].sources.len(), self.columns[0].sources.len()]
-    }
-
-    /// Every tile's rows and columns, row by row.
-    pub fn tiles(&self) -> impl Iterator<Item = [&Span; 2]> {
-        self.rows.iter().flat_map(|rows| self.columns.iter().map(move |columns| [rows, columns]))
     }
 }
 
@@ -86,13 +89,43 @@ fn pitch(side: usize, stride: usize, halo: usize) -> usize {
     side.div_ceil(tiles).next_multiple_of(stride)
 }
 
-fn aligned_spans(side: usize, stride: usize, halo: usize) -> Vec<Span> {
-    let pitch = pitch(side, stride, halo);
-    let span = |start: usize| Span {
-        sources: (0..pitch + 2 * halo).map(|i| (start + i + side * halo - halo) % side).collect(),
-        kept: halo..halo + pitch.min(side - start),
-    };
-    (0..side).step_by(pitch).map(span).collect()
+/// The tiles along a side that the stride divides.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Grid {
+    pub side: usize,
+    pub pitch: usize,
+    pub halo: usize,
+}
+
+impl Grid {
+    pub fn new(side: usize, stride: usize, halo: usize) -> Self {
+        Self { side, pitch: pitch(side, stride, halo), halo }
+    }
+
+    /// What each tile keeps, of those that keep any of `positions`. These may lie outside the canvas.
+    pub fn tiles_over(self, positions: Range<isize>) -> impl Iterator<Item = Range<isize>> {
+        let (side, pitch) = (self.side as isize, self.pitch as isize);
+        let holding = move |position: isize| {
+            let (origin, inside) = (position.div_euclid(side) * side, position.rem_euclid(side));
+            let start = inside / pitch * pitch;
+            origin + start..origin + side.min(start + pitch)
+        };
+        let next = move |tile: &Range<isize>| (tile.end < positions.end).then(|| holding(tile.end));
+        std::iter::successors(Some(holding(positions.start)), next)
+    }
+
+    /// The tile that keeps `kept`. `index` says where a position is held.
+    pub fn span(self, kept: &Range<isize>, index: impl Fn(isize) -> usize) -> Span {
+        let positions = (kept.start - self.halo as isize..).take(self.pitch + 2 * self.halo);
+        Span { sources: positions.map(index).collect(), kept: self.halo..self.halo + kept.len() }
+    }
+
+    pub fn spans(self) -> Vec<Span> {
+        let side = self.side as isize;
+        self.tiles_over(0..side)
+            .map(|kept| self.span(&kept, |at| at.rem_euclid(side) as usize))
+            .collect()
+    }
 }
 
 /// When the stride does not divide the side, the canvas's wrap is unlike any other place. A tile

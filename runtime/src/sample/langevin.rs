@@ -2,7 +2,7 @@
 
 use ndarray::ArrayD;
 
-use super::noise::Noise;
+use super::noise::{Noise, Placement};
 use super::{Energy, Process};
 use crate::element::zeros;
 use crate::{Error, Result};
@@ -15,19 +15,38 @@ pub struct Chains<'a> {
     gradient: ArrayD<f32>,
     process: Process<'a>,
     noise: Noise,
+    placement: Option<Placement>,
     steps_taken: u32,
 }
 
 impl<'a> Chains<'a> {
     /// Starts one chain for each reference mean.
     pub fn start(mean: ArrayD<f32>, process: Process<'a>, noise: Noise) -> Result<Self> {
-        let x = process.start(&mean, noise)?;
-        Ok(Self { gradient: zeros(mean.shape())?, x, mean, process, noise, steps_taken: 0 })
+        Self::start_at(mean, process, noise, None)
+    }
+
+    /// As [`start`](Self::start), for states that may be a part of a larger canvas.
+    pub(crate) fn start_at(
+        mean: ArrayD<f32>,
+        process: Process<'a>,
+        noise: Noise,
+        placement: Option<Placement>,
+    ) -> Result<Self> {
+        let (x, gradient) = (process.start_at(&mean, noise, placement)?, zeros(mean.shape())?);
+        Ok(Self { gradient, x, mean, process, noise, placement, steps_taken: 0 })
     }
 
     /// Takes one step.
     pub fn step(&mut self, energy: &impl Energy) -> Result<()> {
-        energy.gradient(&self.x, &self.mean, &mut self.gradient)?;
+        self.step_by(|x, mean, out| energy.gradient(x, mean, out))
+    }
+
+    /// Takes one step along what `gradient(x, mean, out)` writes.
+    pub(crate) fn step_by(
+        &mut self,
+        gradient: impl FnOnce(&ArrayD<f32>, &ArrayD<f32>, &mut ArrayD<f32>) -> Result<()>,
+    ) -> Result<()> {
+        gradient(&self.x, &self.mean, &mut self.gradient)?;
         self.steps_taken += 1;
         let step_size = self.process.settings.step_size;
         let drift = step_size * step_size / 2.0;
@@ -36,11 +55,17 @@ impl<'a> Chains<'a> {
             bounds.shorten(&self.x, &mut self.gradient, drift);
         }
         let gradient = self.gradient.as_slice().expect("allocated in standard layout");
-        self.noise.add_after(self.steps_taken, step_size, &mut self.x, |offset, row| {
-            for (value, slope) in row.iter_mut().zip(&gradient[offset..]) {
-                *value -= drift * slope;
-            }
-        });
+        self.noise.add_after(
+            self.steps_taken,
+            step_size,
+            &mut self.x,
+            self.placement,
+            |offset, row| {
+                for (value, slope) in row.iter_mut().zip(&gradient[offset..]) {
+                    *value -= drift * slope;
+                }
+            },
+        );
         self.process.confine(&mut self.x);
         Ok(())
     }
@@ -50,6 +75,10 @@ impl<'a> Chains<'a> {
         while self.steps_taken < self.process.settings.steps {
             self.step(energy)?;
         }
+        self.into_states()
+    }
+
+    pub(crate) fn into_states(self) -> Result<ArrayD<f32>> {
         if self.x.fold(true, |finite, value| finite & value.is_finite()) {
             Ok(self.x)
         } else {

@@ -9,8 +9,11 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 use ndarray::ArrayD;
 use rayon::prelude::*;
 
+use crate::InstructionSet;
+use crate::engine::{Kernel, Vector};
+
 const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
-const PAIRS: usize = 32;
+const PAIRS: usize = 64;
 /// Less work than this is not worth handing to another thread.
 const VALUES_PER_TASK: usize = 1 << 14;
 
@@ -30,6 +33,7 @@ impl Stream {
     }
 
     /// The word at `index`.
+    #[inline(always)]
     pub fn word(self, index: u64) -> u64 {
         mix(self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(GOLDEN_GAMMA)))
     }
@@ -46,20 +50,43 @@ impl Stream {
 
     /// Adds `scale` times a standard normal to each value.
     pub fn add_normals(self, scale: f32, values: &mut [f32]) {
-        for (block, values) in values.chunks_mut(2 * PAIRS).enumerate() {
+        self.add_normals_from(0, scale, values);
+    }
+
+    /// As [`add_normals`](Self::add_normals), for values that start at the index `first`.
+    fn add_normals_from(self, first: usize, scale: f32, values: &mut [f32]) {
+        InstructionSet::best().dispatch(Normals { stream: self, first, scale, values });
+    }
+}
+
+struct Normals<'a> {
+    stream: Stream,
+    first: usize,
+    scale: f32,
+    values: &'a mut [f32],
+}
+
+impl Kernel for Normals<'_> {
+    #[inline(always)]
+    fn run<V: Vector, const PIXELS: usize>(self) {
+        let Self { stream, mut first, scale, mut values } = self;
+        while !values.is_empty() {
+            let skipped = first % 2;
+            let (own, rest) = values.split_at_mut(values.len().min(2 * PAIRS - skipped));
+            let pairs = (skipped + own.len()).div_ceil(2).min(PAIRS);
             let (mut radii, mut angles) = ([0_u32; PAIRS], [0_u32; PAIRS]);
-            let pairs = values.len().div_ceil(2);
             for pair in 0..pairs {
-                let word = self.word((block * PAIRS + pair) as u64);
+                let word = stream.word((first / 2 + pair) as u64);
                 (radii[pair], angles[pair]) = ((word >> 32) as u32, word as u32);
             }
             let mut normals = [[0.0; 2]; PAIRS];
             for pair in 0..pairs {
                 normals[pair] = box_muller(radii[pair], angles[pair]);
             }
-            for (value, normal) in values.iter_mut().zip(normals.as_flattened()) {
+            for (value, normal) in own.iter_mut().zip(&normals.as_flattened()[skipped..]) {
                 *value += scale * normal;
             }
+            (first, values) = (first + own.len(), rest);
         }
     }
 }
@@ -75,13 +102,20 @@ pub struct Noise {
     pub level: usize,
 }
 
+/// Where states lie on a larger periodic canvas. Both pairs are down and across.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Placement {
+    pub origin: [isize; 2],
+    pub sides: [usize; 2],
+}
+
 impl Noise {
     /// Adds `scale` times the normals of `step` to a batch of states. Step 0 is the start.
     ///
     /// # Panics
     /// If `states` is not in standard layout with at least two axes.
     pub fn add(self, step: u32, scale: f32, states: &mut ArrayD<f32>) {
-        self.add_after(step, scale, states, |_, _| ());
+        self.add_after(step, scale, states, None, |_, _| ());
     }
 
     /// The logarithms of the uniform numbers that the jump and the step of a MALA sweep must beat,
@@ -108,25 +142,34 @@ impl Noise {
         step: u32,
         scale: f32,
         states: &mut ArrayD<f32>,
+        placement: Option<Placement>,
         update: impl Fn(usize, &mut [f32]) + Sync,
     ) {
-        let shape = states.shape().to_vec();
-        let (channels, height, width) = match shape[..] {
-            [_, channels, height, width] => (channels, height, width),
-            _ => (1, 1, shape[1..].iter().product()),
+        let (channels, height, width) = match states.shape() {
+            &[_, channels, height, width] => (channels, height, width),
+            shape => (1, 1, shape[1..].iter().product()),
         };
+        let Placement { origin, sides } =
+            placement.unwrap_or(Placement { origin: [0, 0], sides: [height, width] });
+        let [top, left] = [0, 1].map(|axis| origin[axis].rem_euclid(sides[axis] as isize) as usize);
         let values = states.as_slice_mut().expect("states are in standard layout");
         let rows = values.par_chunks_mut(width).with_min_len(VALUES_PER_TASK.div_ceil(width));
         rows.enumerate().for_each(|(index, row)| {
             update(index * width, row);
-            let (plane, y) = (index / height, index % height);
+            let (plane, y) = (index / height, (top + index % height) % sides[0]);
             let chain = self.first_chain.wrapping_add((plane / channels) as u64);
             let path = [chain, self.level as u64, step.into(), (plane % channels) as u64, y as u64];
-            path.into_iter().fold(Stream::new(self.seed), Stream::split).add_normals(scale, row);
+            let stream = path.into_iter().fold(Stream::new(self.seed), Stream::split);
+            let (head, wrapped) = row.split_at_mut(width.min(sides[1] - left));
+            stream.add_normals_from(left, scale, head);
+            if !wrapped.is_empty() {
+                stream.add_normals(scale, wrapped);
+            }
         });
     }
 }
 
+#[inline(always)]
 fn mix(mut z: u64) -> u64 {
     z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);

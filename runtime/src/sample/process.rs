@@ -3,7 +3,7 @@
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
-use super::noise::Noise;
+use super::noise::{Noise, Placement};
 use super::{Bounds, Mixture};
 use crate::element::zeros;
 use crate::model::Level;
@@ -75,12 +75,21 @@ impl From<Settings> for Process<'_> {
 impl Process<'_> {
     /// The first state of one chain for each reference mean.
     pub fn start(&self, mean: &ArrayD<f32>, noise: Noise) -> Result<ArrayD<f32>> {
+        self.start_at(mean, noise, None)
+    }
+
+    pub(super) fn start_at(
+        &self,
+        mean: &ArrayD<f32>,
+        noise: Noise,
+        placement: Option<Placement>,
+    ) -> Result<ArrayD<f32>> {
         let mut x = zeros(mean.shape())?;
         if let Some(mixture) = self.jumps {
             x.assign(&mixture.draw(noise, 0, mean.shape()[0]));
         } else {
             x.assign(mean);
-            noise.add(0, self.settings.start, &mut x);
+            noise.add_after(0, self.settings.start, &mut x, placement, |_, _| ());
         }
         self.confine(&mut x);
         Ok(x)

@@ -1,5 +1,7 @@
 //! Periodic halving and doubling of `[N, C, H, W]` states, and sampling from coarse to fine.
 
+use std::ops::Range;
+
 use ndarray::{ArrayD, Slice};
 use rayon::prelude::*;
 
@@ -24,6 +26,11 @@ pub fn double(states: &ArrayD<f32>) -> Result<ArrayD<f32>> {
         _ => (index as isize / 2, [0.75, 0.25]),
     };
     resample(states, |side| 2 * side, taps)
+}
+
+/// The positions from which [`double`] makes `positions`.
+pub(crate) fn doubled_from(positions: &Range<isize>) -> Range<isize> {
+    (positions.start - 1).div_euclid(2)..positions.end.div_euclid(2) + 1
 }
 
 /// The reference mean that an image would have had at a level above 0: itself, halved and doubled.

@@ -1,6 +1,7 @@
 //! A model made ready to run, in data units.
 
 mod ica;
+mod window;
 
 use std::time::{Duration, Instant};
 
@@ -118,10 +119,12 @@ impl Sampler {
         let mut states = self.engine.install(|| {
             pyramid::coarse_to_fine(&canvas, levels.len(), |level, mean| {
                 let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
-                let (energy, process) = (self.engine.level(level), self.process(levels[level]));
+                let process = self.process(levels[level]);
                 if method == Method::Langevin {
-                    return langevin::Chains::start(mean, process, noise)?.finish(&energy);
+                    return langevin::Chains::start(mean, process, noise)?
+                        .finish(&self.engine.drift(level));
                 }
+                let energy = self.engine.level(level);
                 let (states, mixing) =
                     mala::Chains::start(&energy, mean, process, noise)?.finish()?;
                 diagnostics.push(mixing);
@@ -183,7 +186,7 @@ impl Sampler {
         let settings =
             Settings { sigma, step_size: step_size.unwrap_or(sigma / 100.0), steps: 0, start };
         self.engine.install(|| {
-            let energy = self.engine.level(level);
+            let energy = self.engine.drift(level);
             let mut chains =
                 langevin::Chains::start(zeros(&canvas)?, self.process(settings), noise)?;
             chains.step(&energy)?;

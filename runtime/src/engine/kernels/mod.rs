@@ -1,22 +1,33 @@
-//! Channels-last convolution and its input gradient, as tract ops.
+//! Channels-last convolution, its input gradient and pointwise work, as tract ops.
 //!
-//! A [`layer`] walks a map in bands, and computes each by the [`direct`] method or by
-//! [`winograd`]'s. Sums are `f32` and run in one fixed order, so results repeat exactly.
+//! A [`layer`] walks its maps in bands. It sums each by the [`direct`] method, by [`winograd`]'s,
+//! or by [`shifts`] that cut a large kernel down to size, as [`choice`] decides, and then applies a
+//! [`formula`]. Sums run in one fixed order, so results repeat exactly.
 
+mod ahead;
 mod aligned;
+mod cells;
+mod choice;
 mod direct;
 mod filter;
+mod formula;
+mod functions;
 mod layer;
 mod map;
 mod op;
 mod product;
+mod shifts;
 mod simd;
 #[cfg(test)]
 mod tests;
 mod winograd;
 
-pub(super) use filter::{Filter, Geometry};
-pub(super) use layer::{Finish, Layer};
-pub(super) use map::Layout;
-pub(super) use op::{TunedConvolution, round_to_half_op};
+pub(super) use cells::Geometry;
+pub(super) use choice::Machine;
+pub(super) use filter::Linear;
+pub(super) use formula::{Formula, Operand, Operation};
+pub(super) use layer::Layer;
+pub(super) use map::{Layout, Shape};
+pub(super) use op::{Tuned, Turn, round_to_half_op};
 pub use simd::InstructionSet;
+pub(crate) use simd::{Kernel, Narrow, Vector};

@@ -1,5 +1,6 @@
 //! The tuned kernels as tract ops.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use half::f16;
@@ -7,123 +8,92 @@ use tract_onnx::tract_core::ops::element_wise::{ElementWiseMiniOp, ElementWiseOp
 use tract_onnx::tract_core::{as_op, not_out_of_plan, op_as_typed_op};
 use tract_onnx::tract_hir::internal::*;
 
-use super::layer::{Application, Layer, Scratch};
-use super::map::{Layout, Map, MapMut, MapRef, Values};
+use super::layer::Layer;
+use super::map::{Layout, Map, Shape, Target, Values};
 use crate::engine::graph::round_to_half;
 
-/// A convolution or its input gradient, with its bias and the pointwise work after it.
-///
-/// Its inputs are the map, then for a gradient the map whose sides it takes, then any gate.
-#[derive(Clone, Debug)]
-pub(crate) struct TunedConvolution {
-    pub layer: Arc<Layer>,
-    pub input: Layout,
-    pub like: Option<Layout>,
-    pub gate: Option<Layout>,
-    pub output: Layout,
+/// What varies from one run of a plan to the next. It reaches the ops in tract's shared state.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turn {
+    /// The items of the batch that matter.
+    pub items: usize,
+    /// Whether other threads are free to help.
+    pub is_shared: bool,
 }
 
-impl PartialEq for TunedConvolution {
+/// A [`Layer`], and how its tensors are laid out.
+#[derive(Clone, Debug)]
+pub(crate) struct Tuned {
+    pub layer: Arc<Layer>,
+    pub inputs: Vec<(Layout, Shape)>,
+    pub output: Layout,
+    /// The output's shape in the graph, whatever its layout: `[N, C, H, W]` or `[N, D]`.
+    pub dims: Vec<usize>,
+}
+
+impl Tuned {
+    /// The part of the first input on which even the rounding of `outputs` depends.
+    pub fn reads(&self, axis: usize, outputs: &Range<usize>) -> Range<usize> {
+        let (reads, side) = (self.layer.reads(axis, outputs), self.inputs[0].1.sides[axis]);
+        let wraps = reads.start < 0 || reads.end > side as isize;
+        if wraps { 0..side } else { reads.start as usize..reads.end as usize }
+    }
+}
+
+impl PartialEq for Tuned {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.layer, &other.layer)
     }
 }
 
-impl Eq for TunedConvolution {}
-
-impl TunedConvolution {
-    fn output_shape(&self, inputs: &[&[usize]]) -> TractResult<[usize; 4]> {
-        let cells = &self.layer.filter.cells;
-        let (batch, channels, sides) = self.input.measure(inputs[0])?;
-        let expected = cells.in_channels;
-        ensure!(channels == expected, "expected {expected} channels, found {channels}");
-        let sides = match self.like {
-            None => cells.forward_sides(sides).context("the input is smaller than the kernel")?,
-            Some(like) => {
-                let (_, _, like_sides) = like.measure(inputs[1])?;
-                ensure!(
-                    cells.forward_sides(like_sides) == Some(sides),
-                    "{sides:?} is not made from {like_sides:?}"
-                );
-                like_sides
-            }
-        };
-        let output = (batch, cells.out_channels, sides);
-        if let Some(gate) = self.gate {
-            ensure!(gate.measure(inputs[2])? == output, "the gate is not shaped like the output");
-        }
-        Ok(match self.output {
-            Layout::Planes => [batch, output.1, sides[0], sides[1]],
-            Layout::Pixels | Layout::HalfPixels => [batch, sides[0], sides[1], output.1],
-        })
-    }
-}
+impl Eq for Tuned {}
 
 impl Layout {
     fn datum_type(self) -> DatumType {
         if self == Self::HalfPixels { DatumType::F16 } else { DatumType::F32 }
     }
 
-    /// A tensor's batch, channels and sides.
-    fn measure(self, shape: &[usize]) -> TractResult<(usize, usize, [usize; 2])> {
-        ensure!(!shape.contains(&0), "a map of shape {shape:?} is empty");
-        match (self, shape) {
-            (Self::Planes, &[batch, channels, height, width])
-            | (_, &[batch, height, width, channels]) => Ok((batch, channels, [height, width])),
-            _ => bail!("expected a map of four axes, found {shape:?}"),
-        }
+    fn map(self, tensor: &Tensor, shape: Shape) -> TractResult<Map<'_>> {
+        ensure!(tensor.len() == shape.length(), "expected {shape:?}, found {:?}", tensor.shape());
+        let view = tensor.try_as_plain_ram()?;
+        let values = match self {
+            Self::Planes => Values::Planes(view.as_slice::<f32>()?),
+            Self::Pixels => Values::Pixels(view.as_slice::<f32>()?),
+            Self::HalfPixels => Values::HalfPixels(view.as_slice::<f16>()?),
+        };
+        Ok(Map { values, shape })
     }
 
-    fn image(self, tensor: &Tensor, index: usize) -> TractResult<MapRef<'_>> {
-        let (batch, channels, sides) = self.measure(tensor.shape())?;
-        let length = tensor.len() / batch;
-        let (view, image) = (tensor.try_as_plain_ram()?, index * length..(index + 1) * length);
+    fn target(self, tensor: &mut Tensor, shape: Shape) -> TractResult<Target<'_>> {
         let values = match self {
-            Self::Planes => Values::Planes(&view.as_slice::<f32>()?[image]),
-            Self::Pixels => Values::Pixels(&view.as_slice::<f32>()?[image]),
-            Self::HalfPixels => Values::HalfPixels(&view.as_slice::<f16>()?[image]),
+            Self::Planes => Values::Planes(values_of(tensor)?),
+            Self::Pixels => Values::Pixels(values_of(tensor)?),
+            Self::HalfPixels => Values::HalfPixels(values_of(tensor)?),
         };
-        Ok(Map { values, channels, sides })
-    }
-
-    fn image_mut(self, tensor: &mut Tensor, index: usize) -> TractResult<MapMut<'_>> {
-        fn part<T: Datum>(tensor: &mut Tensor, index: usize) -> TractResult<&mut [T]> {
-            let image =
-                tensor.to_plain_array_view_mut()?.index_axis_move(tract_ndarray::Axis(0), index);
-            image.into_slice().context("a tensor is not contiguous")
-        }
-        let (_, channels, sides) = self.measure(tensor.shape())?;
-        let values = match self {
-            Self::Planes => Values::Planes(part(tensor, index)?),
-            Self::Pixels => Values::Pixels(part(tensor, index)?),
-            Self::HalfPixels => Values::HalfPixels(part(tensor, index)?),
-        };
-        Ok(Map { values, channels, sides })
+        Ok(Target::new(values, shape))
     }
 }
 
-impl Expansion for TunedConvolution {
+fn values_of<T: Datum>(tensor: &mut Tensor) -> TractResult<&mut [T]> {
+    tensor.to_plain_array_view_mut()?.into_slice().context("a tensor is not contiguous")
+}
+
+impl Expansion for Tuned {
     fn name(&self) -> StaticName {
-        "TunedConvolution".into()
+        "Tuned".into()
     }
 
     fn rules<'r, 'p: 'r, 's: 'r>(
         &'s self,
         solver: &mut Solver<'r>,
-        inputs: &'p [TensorProxy],
+        _: &'p [TensorProxy],
         outputs: &'p [TensorProxy],
     ) -> InferenceResult {
         solver.equals(&outputs[0].datum_type, self.output.datum_type())?;
-        solver.given_all(inputs.iter().map(|input| &input.shape), move |solver, shapes| {
-            let concrete =
-                |shape: &TVec<TDim>| shape.iter().map(TDim::to_usize).collect::<Result<_, _>>();
-            let shapes: Vec<Vec<usize>> = shapes.iter().map(concrete).collect::<Result<_, _>>()?;
-            let shape = self.output_shape(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
-            solver.equals(
-                &outputs[0].shape,
-                shape.iter().map(|side| side.to_dim()).collect::<TVec<_>>(),
-            )
-        })
+        solver.equals(
+            &outputs[0].shape,
+            self.dims.iter().map(|side| side.to_dim()).collect::<TVec<_>>(),
+        )
     }
 
     fn wire(
@@ -140,7 +110,7 @@ impl Expansion for TunedConvolution {
     }
 }
 
-impl Op for TunedConvolution {
+impl Op for Tuned {
     fn name(&self) -> StaticName {
         Expansion::name(self)
     }
@@ -148,62 +118,54 @@ impl Op for TunedConvolution {
     op_as_typed_op!();
 }
 
-impl TypedOp for TunedConvolution {
-    fn output_facts(&self, inputs: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
-        let shapes: Option<Vec<&[usize]>> =
-            inputs.iter().map(|fact| fact.shape.as_concrete()).collect();
-        let shape = self.output_shape(&shapes.context("a shape is not concrete")?)?;
-        Ok(tvec![self.output.datum_type().fact(shape)])
+impl TypedOp for Tuned {
+    fn output_facts(&self, _: &[&TypedFact]) -> TractResult<TVec<TypedFact>> {
+        Ok(tvec![self.output.datum_type().fact(&self.dims)])
     }
 
     as_op!();
 }
 
-impl EvalOp for TunedConvolution {
+impl EvalOp for Tuned {
     fn state(&self, _: &EvalContext) -> TractResult<Option<Box<dyn OpState>>> {
-        Ok(Some(Box::<Buffers>::default()))
+        Ok(Some(Box::<KeptOutput>::default()))
     }
 
     not_out_of_plan!();
 }
 
-/// Kept from run to run: fresh maps of megabytes would each cost their page faults again.
-#[derive(Debug, Default)]
-struct Buffers {
-    output: Option<Arc<Tensor>>,
-    scratch: Scratch,
-}
+/// Kept from run to run, so that a step allocates nothing.
+#[derive(Clone, Debug, Default)]
+struct KeptOutput(Option<Arc<Tensor>>);
 
-impl Clone for Buffers {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}
-
-impl OpState for Buffers {
+impl OpState for KeptOutput {
     fn eval(
         &mut self,
-        _: &EvalContext,
+        context: &EvalContext,
         op: &dyn Op,
         inputs: TVec<TValue>,
     ) -> TractResult<TVec<TValue>> {
-        let op = op.downcast_ref::<TunedConvolution>().context("the state of another op")?;
-        let shape =
-            op.output_shape(&inputs.iter().map(|input| input.shape()).collect::<TVec<_>>())?;
-        let mut output = match self.output.take().map(Arc::try_unwrap) {
-            Some(Ok(unshared)) => unshared,
-            _ => Tensor::zero_aligned_dt(op.output.datum_type(), &shape, 64)?,
+        let op = op.downcast_ref::<Tuned>().context("the state of another op")?;
+        let turn =
+            context.shared.and_then(|shared| shared.get::<Turn>()).context("no turn is set")?;
+        let output = match &mut self.0 {
+            Some(output) => output,
+            none => {
+                none.insert(Tensor::zero_aligned_dt(op.output.datum_type(), &op.dims, 64)?.into())
+            }
         };
-        for image in 0..shape[0] {
-            op.layer.filter.set.dispatch(Application {
-                layer: &op.layer,
-                input: op.input.image(&inputs[0], image)?,
-                gate: op.gate.map(|gate| gate.image(&inputs[2], image)).transpose()?,
-                output: op.output.image_mut(&mut output, image)?,
-                scratch: &mut self.scratch,
-            });
-        }
-        Ok(tvec![TValue::from_const(self.output.insert(Arc::new(output)).clone())])
+        let maps =
+            inputs.iter().zip(&op.inputs).map(|(input, &(layout, shape))| layout.map(input, shape));
+        let (maps, shape) = (maps.collect::<TractResult<TVec<_>>>()?, op.layer.shape);
+        let items = turn.items.min(op.dims[0]);
+        let extent = if op.dims.len() == 2 { [1, items] } else { [items, shape.sides[1]] };
+        op.layer.apply(
+            &maps,
+            &op.output.target(Arc::make_mut(output), shape)?,
+            extent,
+            turn.is_shared,
+        );
+        Ok(tvec![TValue::from_const(output.clone())])
     }
 
     fn reset_lanes(&mut self, _: &[LaneId]) -> TractResult<()> {

@@ -4,6 +4,7 @@
 //! is a matrix product that needs no im2col.
 #![allow(unsafe_code)]
 
+use super::ahead::Ahead;
 use super::simd::Vector;
 
 /// With at most this many output channels, vectors run along the taps, not across channels.
@@ -13,8 +14,8 @@ const THIN_PIXELS: usize = 4;
 /// One output pixel: where its first tap is in the source, and where its sums go.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pixel {
-    pub source: u32,
-    pub target: u32,
+    pub source: usize,
+    pub target: usize,
 }
 
 /// A matrix product over some pixels of a band.
@@ -26,204 +27,226 @@ pub(super) struct Product<'a> {
     pub rows: usize,
     /// Values in one kernel row. For a thin product, whole vectors of them.
     pub run: usize,
-    /// As [`pack`] lays them out.
+    /// As [`pack_wide`] or [`pack_thin`] lays them out.
     pub weights: &'a [f32],
-    /// One for each output channel.
+    /// One for each output channel, and zeros up to a whole vector.
     pub bias: &'a [f32],
+    pub channels: usize,
     pub pixels: &'a [Pixel],
 }
 
-/// Lays out `weight(row, tap, channel)` in the order in which it is read, and gives the run.
-pub(super) fn pack(
+/// Lays out `weight(tap, channel)` in panels of two vectors of channels. The last may have one.
+pub(super) fn pack_wide(
+    [taps, channels]: [usize; 2],
+    lanes: usize,
+    weight: impl Fn(usize, usize) -> f32,
+) -> Vec<f32> {
+    let breadth = channels.next_multiple_of(lanes);
+    let mut packed = Vec::with_capacity(taps * breadth);
+    for first in (0..breadth).step_by(2 * lanes) {
+        for tap in 0..taps {
+            let panel = first..breadth.min(first + 2 * lanes);
+            packed.extend(panel.map(|at| if at < channels { weight(tap, at) } else { 0.0 }));
+        }
+    }
+    packed
+}
+
+/// Lays out `weight(row, tap, channel)` as a vector of taps for each channel in turn.
+pub(super) fn pack_thin(
     [rows, taps, channels]: [usize; 3],
     lanes: usize,
     weight: impl Fn(usize, usize, usize) -> f32,
-) -> (Vec<f32>, usize) {
-    let or_zero = |row, tap, channel| {
-        if tap < taps && channel < channels { weight(row, tap, channel) } else { 0.0 }
-    };
+) -> Vec<f32> {
     let mut packed = Vec::new();
-    if channels <= THIN_CHANNELS {
-        for (row, first) in grid(rows, taps.div_ceil(lanes)) {
-            packed.extend(
-                grid(channels, lanes)
-                    .map(|(channel, lane)| or_zero(row, first * lanes + lane, channel)),
-            );
-        }
-        return (packed, taps.next_multiple_of(lanes));
+    for (row, vector) in grid(rows, taps.div_ceil(lanes)) {
+        packed.extend(grid(channels, lanes).map(|(channel, lane)| {
+            let tap = vector * lanes + lane;
+            if tap < taps { weight(row, tap, channel) } else { 0.0 }
+        }));
     }
-    let width = 2 * lanes;
-    for (panel, row) in grid(channels.div_ceil(width), rows) {
-        packed.extend(grid(taps, width).map(|(tap, lane)| or_zero(row, tap, panel * width + lane)));
-    }
-    (packed, taps)
+    packed
 }
 
 pub(super) fn grid(outer: usize, inner: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..outer).flat_map(move |i| (0..inner).map(move |j| (i, j)))
 }
 
+/// Calls `$work::<…, N>(…, first)` on groups of `N` that cover `0..$count`, each as large as fits.
+macro_rules! in_groups {
+    ($count:expr, $most:ident, |$size:ident, $first:ident| $work:expr) => {{
+        let (count, mut $first) = ($count, 0);
+        while $first + $most <= count {
+            macro_rules! $size {
+                () => {
+                    $most
+                };
+            }
+            $work;
+            $first += $most;
+        }
+        if $first + 4 <= count {
+            macro_rules! $size {
+                () => {
+                    4
+                };
+            }
+            $work;
+            $first += 4;
+        }
+        if $first + 2 <= count {
+            macro_rules! $size {
+                () => {
+                    2
+                };
+            }
+            $work;
+            $first += 2;
+        }
+        if $first < count {
+            macro_rules! $size {
+                () => {
+                    1
+                };
+            }
+            $work;
+        }
+    }};
+}
+pub(super) use in_groups;
+
 impl Product<'_> {
     #[inline(always)]
-    pub fn write<V: Vector, const PIXELS: usize>(&self, sums: &mut [f32]) {
-        match self.bias.len() {
-            1 => self.thin::<V, 1>(sums),
-            2 => self.thin::<V, 2>(sums),
-            THIN_CHANNELS => self.thin::<V, THIN_CHANNELS>(sums),
-            _ => self.wide::<V, PIXELS>(sums),
-        }
-    }
-
-    /// Where a group's pixels start. A short group repeats its last pixel.
-    /// Slicing proves that all of their taps are inside the source.
-    #[inline(always)]
-    fn starts<const N: usize>(&self, group: &[Pixel]) -> [*const f32; N] {
+    pub fn write<V: Vector, const PIXELS: usize>(&self, sums: &mut [f32], ahead: &mut Ahead) {
         let reach = self.rows.checked_sub(1).map_or(0, |last| last * self.row_pitch + self.run);
-        let mut starts = [self.source.as_ptr(); N];
-        for (index, start) in starts.iter_mut().enumerate() {
-            let first = group[index.min(group.len() - 1)].source as usize;
-            *start = self.source[first..first + reach].as_ptr();
+        let fits = |pixel: &Pixel| {
+            pixel.source + reach <= self.source.len() && pixel.target + self.channels <= sums.len()
+        };
+        assert!(self.pixels.iter().fold(true, |all, pixel| all & fits(pixel)));
+        let sums = sums.as_mut_ptr();
+        let panels = self.channels.div_ceil(2 * V::LANES);
+        ahead.pace(
+            self.pixels.len() * panels
+                / if self.channels > THIN_CHANNELS { PIXELS } else { THIN_PIXELS },
+        );
+        // SAFETY: every pixel's taps and sums were just checked.
+        unsafe {
+            match self.channels {
+                1 => self.thin::<V, 1>(sums, ahead),
+                2 => self.thin::<V, 2>(sums, ahead),
+                THIN_CHANNELS => self.thin::<V, THIN_CHANNELS>(sums, ahead),
+                _ => {
+                    for first in (0..self.channels).step_by(2 * V::LANES) {
+                        let count = self.pixels.len();
+                        if first + V::LANES < self.channels {
+                            in_groups!(count, PIXELS, |size, at| self
+                                .wide::<V, { size!() }, 2>(first, at, sums, ahead));
+                        } else {
+                            in_groups!(count, PIXELS, |size, at| self
+                                .wide::<V, { size!() }, 1>(first, at, sums, ahead));
+                        }
+                    }
+                }
+            }
         }
-        starts
     }
 
-    /// Two vectors of output channels at a time, each tap broadcast across them.
+    /// `WIDTH` vectors of channels from `first`, for the pixels from `at`. Each tap is broadcast.
+    ///
+    /// # Safety
+    /// Every pixel's taps are inside the source, and its sums can be written.
     #[inline(always)]
-    fn wide<V: Vector, const PIXELS: usize>(&self, sums: &mut [f32]) {
-        let width = 2 * V::LANES;
-        let panel_length = self.rows * self.run * width;
-        for (index, bias) in self.bias.chunks(width).enumerate() {
-            let panel = &self.weights[index * panel_length..][..panel_length];
-            let mut spill = [0.0; 32];
-            spill[..bias.len()].copy_from_slice(bias);
-            let start: [V; 2] = load_pair(&spill);
-            for group in self.pixels.chunks(PIXELS) {
-                let starts = self.starts::<PIXELS>(group);
-                let mut totals = [start; PIXELS];
-                for row in 0..self.rows {
-                    let weights = &panel[row * self.run * width..][..self.run * width];
-                    // SAFETY: `starts` checked every row's taps.
-                    unsafe { accumulate(&mut totals, starts, row * self.row_pitch, weights) };
-                }
-                for (pixel, total) in totals.into_iter().enumerate() {
-                    let target = group[pixel.min(group.len() - 1)].target as usize + index * width;
-                    if bias.len() == width {
-                        store_pair(total, &mut sums[target..]);
-                    } else {
-                        store_pair(total, &mut spill);
-                        sums[target..][..bias.len()].copy_from_slice(&spill[..bias.len()]);
-                    }
+    unsafe fn wide<V: Vector, const PIXELS: usize, const WIDTH: usize>(
+        &self,
+        first: usize,
+        at: usize,
+        sums: *mut f32,
+        ahead: &mut Ahead,
+    ) {
+        ahead.tick();
+        let (group, width) = (&self.pixels[at..][..PIXELS], WIDTH * V::LANES);
+        let panel = &self.weights[first * self.rows * self.run..];
+        let mut starts = [self.source.as_ptr(); PIXELS];
+        let mut totals = [load_vectors::<V, WIDTH>(&self.bias[first..]); PIXELS];
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            for (start, pixel) in starts.iter_mut().zip(group) {
+                *start = start.add(pixel.source);
+            }
+            for row in 0..self.rows {
+                let weights = &panel[row * self.run * width..][..self.run * width];
+                V::accumulate(&mut totals, starts, row * self.row_pitch, weights);
+            }
+            for (total, pixel) in totals.into_iter().zip(group) {
+                for (vector, total) in total.into_iter().enumerate() {
+                    let channel = first + vector * V::LANES;
+                    store_up_to(total, self.channels - channel, sums.add(pixel.target + channel));
                 }
             }
         }
     }
 
     /// Dot products along the run, so that no lane idles when there are few output channels.
+    ///
+    /// # Safety
+    /// As for [`wide`](Self::wide).
     #[inline(always)]
-    fn thin<V: Vector, const CHANNELS: usize>(&self, sums: &mut [f32]) {
+    unsafe fn thin<V: Vector, const CHANNELS: usize>(&self, sums: *mut f32, ahead: &mut Ahead) {
         assert!(
             self.run.is_multiple_of(V::LANES)
                 && self.weights.len() == self.rows * self.run * CHANNELS
         );
         for group in self.pixels.chunks(THIN_PIXELS) {
-            let starts = self.starts::<THIN_PIXELS>(group);
-            let mut totals = [[V::splat(0.0); CHANNELS]; THIN_PIXELS];
+            ahead.tick();
+            // A short group repeats its last pixel.
+            let pixels: [Pixel; THIN_PIXELS] =
+                std::array::from_fn(|i| group[i.min(group.len() - 1)]);
+            let mut totals = [[V::splat(0.0); THIN_PIXELS]; CHANNELS];
             let mut weights = self.weights.as_ptr();
-            for row in 0..self.rows {
-                for vector in 0..self.run / V::LANES {
-                    let tap = row * self.row_pitch + vector * V::LANES;
-                    // SAFETY: the assertion covers the weights, and `starts` checked the taps.
-                    unsafe {
-                        for (total, start) in totals.iter_mut().zip(starts) {
-                            let values = V::load(start.add(tap));
-                            for (channel, total) in total.iter_mut().enumerate() {
-                                *total = total
-                                    .add_product(values, V::load(weights.add(channel * V::LANES)));
+            // SAFETY: the assertion covers the weights, and the caller vouches for the rest.
+            unsafe {
+                for row in 0..self.rows {
+                    for vector in 0..self.run / V::LANES {
+                        let taps =
+                            self.source.as_ptr().add(row * self.row_pitch + vector * V::LANES);
+                        for (index, pixel) in pixels.iter().enumerate() {
+                            let values = V::load(taps.add(pixel.source));
+                            for (channel, total) in totals.iter_mut().enumerate() {
+                                let weights = V::load(weights.add(channel * V::LANES));
+                                total[index] = total[index].add_product(values, weights);
                             }
                         }
                         weights = weights.add(CHANNELS * V::LANES);
                     }
                 }
-            }
-            for (pixel, total) in totals.into_iter().enumerate() {
-                let target =
-                    &mut sums[group[pixel.min(group.len() - 1)].target as usize..][..CHANNELS];
-                for channel in 0..CHANNELS {
-                    target[channel] = self.bias[channel] + total[channel].sum();
+                for (channel, total) in totals.into_iter().enumerate() {
+                    for (sum, pixel) in V::sums(total).into_iter().zip(pixels) {
+                        *sums.add(pixel.target + channel) = self.bias[channel] + sum;
+                    }
                 }
             }
         }
     }
 }
 
-/// `sums` = `matrix` · `weights` + `bias`, for whole groups of rows and whole panels of columns.
 #[inline(always)]
-pub(super) fn multiply<V: Vector, const PIXELS: usize>(
-    matrix: &[f32],
-    weights: &[f32],
-    bias: &[f32],
-    sums: &mut [f32],
-) {
-    let (width, breadth) = (2 * V::LANES, bias.len());
-    let depth = weights.len() / breadth;
-    let groups = matrix.len() / (PIXELS * depth);
-    assert!(breadth.is_multiple_of(width) && sums.len() >= groups * PIXELS * breadth);
-    for first in (0..breadth).step_by(width) {
-        let (panel, start) =
-            (&weights[first * depth..][..width * depth], load_pair::<V>(&bias[first..]));
-        for group in 0..groups {
-            // SAFETY: the matrix has these rows of `depth` values, and the assertion covers the sums.
-            unsafe {
-                let mut starts = [matrix.as_ptr(); PIXELS];
-                for (row, start) in starts.iter_mut().enumerate() {
-                    *start = start.add((group * PIXELS + row) * depth);
-                }
-                let mut totals = [start; PIXELS];
-                accumulate(&mut totals, starts, 0, panel);
-                for (row, [low, high]) in totals.into_iter().enumerate() {
-                    let target = sums.as_mut_ptr().add((group * PIXELS + row) * breadth + first);
-                    low.store(target);
-                    high.store(target.add(V::LANES));
-                }
-            }
-        }
+pub(super) fn load_vectors<V: Vector, const WIDTH: usize>(source: &[f32]) -> [V; WIDTH] {
+    let (source, mut vectors) = (source[..WIDTH * V::LANES].as_ptr(), [V::splat(0.0); WIDTH]);
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: the slice holds `WIDTH` vectors.
+        *vector = unsafe { V::load(source.add(index * V::LANES)) };
     }
+    vectors
 }
 
-/// Adds one run of taps to each pixel's two vectors of sums.
+/// As [`Vector::store_first`], which some CPUs do slowly, but only where it has to be.
 ///
 /// # Safety
-/// From `offset` past each of `starts`, one value can be read for each two vectors of `weights`.
+/// The same.
 #[inline(always)]
-unsafe fn accumulate<V: Vector, const PIXELS: usize>(
-    totals: &mut [[V; 2]; PIXELS],
-    starts: [*const f32; PIXELS],
-    offset: usize,
-    weights: &[f32],
-) {
-    for (tap, pair) in weights.chunks_exact(2 * V::LANES).enumerate() {
-        let [low, high] = load_pair::<V>(pair);
-        for ([first, second], start) in totals.iter_mut().zip(starts) {
-            // SAFETY: the caller vouches for it.
-            let value = V::splat(unsafe { *start.add(offset + tap) });
-            (*first, *second) = (first.add_product(value, low), second.add_product(value, high));
-        }
-    }
-}
-
-#[inline(always)]
-fn load_pair<V: Vector>(source: &[f32]) -> [V; 2] {
-    let source = source[..2 * V::LANES].as_ptr();
-    // SAFETY: the slice holds two vectors.
-    unsafe { [V::load(source), V::load(source.add(V::LANES))] }
-}
-
-#[inline(always)]
-fn store_pair<V: Vector>([low, high]: [V; 2], target: &mut [f32]) {
-    let target = target[..2 * V::LANES].as_mut_ptr();
-    // SAFETY: the slice holds two vectors.
+pub(super) unsafe fn store_up_to<V: Vector>(vector: V, count: usize, target: *mut f32) {
+    // SAFETY: the caller vouches for it.
     unsafe {
-        low.store(target);
-        high.store(target.add(V::LANES));
+        if count >= V::LANES { vector.store(target) } else { vector.store_first(count, target) }
     }
 }
