@@ -54,6 +54,7 @@ def compare(name: str) -> bool:
     model = MODELS / f"{name}.onnx"
     contenders = {
         "tuned": ours(model, "--threads", 1),
+        "tuned f32": ours(model, "--threads", 1, "--precision", "f32"),
         "tuned f16": ours(model, "--threads", 1, "--precision", "f16"),
         "stock": ours(model, "--threads", 1, "--kernels", "stock"),
         "onnxruntime": onnx_runtime(model),
@@ -62,9 +63,9 @@ def compare(name: str) -> bool:
     rounds = [{key: time_it() for key, time_it in contenders.items()} for _ in range(ROUNDS)]
     ms = {key: round(statistics.median(times[key] for times in rounds), 1) for key in contenders}
     met = (
-        ms["stock"] >= 2.5 * ms["tuned"]
-        and ms["tuned"] < ms["onnxruntime"]
-        and ms["tuned"] <= ms["tuned f16"]
+        ms["stock"] >= 2.5 * ms["tuned f32"]
+        and ms["tuned f32"] < ms["onnxruntime"]
+        and ms["tuned"] <= min(ms["tuned f32"], ms["tuned f16"])
     )
     return report(met, model=name, **ms)
 

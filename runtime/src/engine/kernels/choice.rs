@@ -21,7 +21,7 @@ impl Narrow {
     pub(super) fn most_points(self) -> usize {
         match self {
             Self::Integers => 8,
-            Self::Halves => 5,
+            Self::Halves => 4,
         }
     }
 }

@@ -137,7 +137,7 @@ impl Case {
         let mut kernel = [pick(4, &[1, 2, 3, 4, 5, 7, 11]), pick(5, &[1, 3, 4, 6])];
         if periodic && is_gradient {
             kernel = kernel.map(|side| 2 * pad + 1 + side % stride);
-        } else if number % 3 > 0 {
+        } else if !number.is_multiple_of(3) {
             kernel[1] = kernel[0];
         }
         if kernel[0] > 4 * stride {
@@ -222,7 +222,8 @@ fn tolerance(choice: Choice) -> f32 {
         (None, ..=5) => 2e-5,
         (None, _) => 3e-4,
         (Some(Narrow::Integers), ..=5) => 1e-2,
-        (Some(_), _) => 6e-2,
+        (Some(Narrow::Integers), _) => 6e-2,
+        (Some(Narrow::Halves), _) => 3e-2,
     }
 }
 
