@@ -4,8 +4,8 @@ use deepframe_trainer::graph::Onnx;
 use image::{DynamicImage, GenericImageView, ImageEncoder};
 use ndarray::{Array3, Axis};
 
-use crate::support::onnx_runtime;
 use crate::support::workspace::Workspace;
+use crate::support::{onnx_runtime, relative_error};
 
 fn pixels(image: &DynamicImage) -> Array3<f32> {
     let shape = (image.height() as usize, image.width() as usize, 3);
@@ -73,7 +73,7 @@ fn a_fit_repeats_and_ignores_how_the_photo_was_saved() {
     assert_ne!(clean, fit("clean.png", " --seed 1"));
 
     grey.to_rgba8().save(workspace.path("opaque.tiff")).unwrap();
-    grey.to_luma16().save_with_format(workspace.path("砂利.JPG"), image::ImageFormat::Png).unwrap();
+    grey.save_with_format(workspace.path("砂利.JPG"), image::ImageFormat::Png).unwrap();
     let (mut turned, sideways) = (Vec::new(), grey.rotate270());
     let mut encoder = image::codecs::png::PngEncoder::new(&mut turned);
     // EXIF with one entry: orientation 6, which says to turn right.
@@ -123,7 +123,11 @@ fn output_has_the_size_asked_for_and_says_when_it_will_not_tile() {
             / 8.0
     };
     let tiling = workspace.succeed("runtime synthesize gravel.onnx --size 256x160 --count 8");
-    assert!(tiling.stderr.is_empty() && mean_seam((256, 160)) < 1.25, "{}", mean_seam((256, 160)));
+    assert!(
+        !tiling.stderr.contains("note") && mean_seam((256, 160)) < 1.25,
+        "{}",
+        mean_seam((256, 160))
+    );
     let cut = workspace.succeed("runtime synthesize gravel.onnx --size 250x150 --count 8");
     assert!(mean_seam((250, 150)) > 1.4);
     assert!(cut.stderr.contains("multiples of 16; 240x144 or 256x160 would"), "{}", cut.stderr);
@@ -191,4 +195,14 @@ fn a_replaced_file_keeps_its_link_and_permissions() {
     assert_eq!(workspace.image("photo.png").dimensions(), (16, 16));
     assert_eq!(workspace.path("photo.png").metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(workspace.files().len(), 4);
+}
+
+#[test]
+fn a_model_from_the_first_release_gives_the_sample_that_it_gave_then() {
+    let workspace = Workspace::new();
+    workspace.write("old.onnx", include_bytes!("../stored/gravel-0.1.0.onnx"));
+    workspace.write("old.npy", include_bytes!("../stored/gravel-0.1.0.npy"));
+    workspace
+        .succeed("runtime synthesize old.onnx --size 32x32 --steps 1 --precision f32 -o new.npy");
+    assert!(relative_error(&workspace.array("new.npy"), &workspace.array("old.npy")) < 1e-2);
 }

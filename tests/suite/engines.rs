@@ -192,6 +192,13 @@ fn the_trainers_chain_is_the_runtimes() {
     assert!(same < 5e-3 && other > 0.1, "{same} for the same chains, {other} for others");
 }
 
+/// Over the mean size. It is blind to the odd unit that crosses its kink.
+fn median_error(actual: &ArrayD<f32>, expected: &ArrayD<f32>) -> f32 {
+    let mut errors = (actual - expected).abs().into_flat().to_vec();
+    errors.sort_by(f32::total_cmp);
+    errors[errors.len() / 2] / expected.abs().mean().unwrap()
+}
+
 #[test]
 fn f16_differs_from_f32_and_by_little() {
     let (_, _, file) = untrained_texture(1);
@@ -206,19 +213,22 @@ fn f16_differs_from_f32_and_by_little() {
     // Most values move by a few roundings. A unit in a few thousand crosses its kink as well,
     // which costs the square root of that share overall.
     let differs_by_little = |half: &ArrayD<f32>, single: &ArrayD<f32>| {
-        let mut errors = (half - single).abs().into_flat().to_vec();
-        errors.sort_by(f32::total_cmp);
-        let median = errors[errors.len() / 2] / single.abs().mean().unwrap();
+        let median = median_error(half, single);
         let overall = relative_error(half, single);
         assert!((1e-5..1e-3).contains(&median) && overall < 0.03, "{median}, {overall}");
     };
-    for kernels in every_kernel_path() {
+    // ARM's own f16 sums round more. `runtime/tests/sampling.rs` bounds those.
+    for kernels in every_kernel_path().filter(|&path| path != Kernels::Tuned(InstructionSet::Neon))
+    {
         let half = gradient(&file, Precision::F16, kernels);
         differs_by_little(&half, &gradient(&file, Precision::F32, kernels));
         // Weights are rounded just as the export rounds them, and activations are rounded too.
         assert_eq!(half, gradient(&halved, Precision::F16, kernels));
         differs_by_little(&half, &gradient(&halved, Precision::F32, kernels));
-        assert!(relative_error(&half, &gradient(&file, Precision::F16, Kernels::Stock)) < 2e-3);
+        // Both round at the same places, so they are far closer to each other than to f32.
+        let stock = gradient(&file, Precision::F16, Kernels::Stock);
+        let [median, overall] = [median_error, relative_error].map(|error| error(&half, &stock));
+        assert!(median < 2e-5 && overall < 1e-2, "{kernels}: {median}, {overall}");
     }
 }
 
@@ -243,9 +253,7 @@ fn i16_differs_from_f32_by_little_and_auto_takes_it_only_for_langevin_steps() {
             continue;
         }
         let short = results(Precision::I16).0;
-        let mut errors = (&short - &single.0).abs().into_flat().to_vec();
-        errors.sort_by(f32::total_cmp);
-        let median = errors[errors.len() / 2] / single.0.abs().mean().unwrap();
+        let median = median_error(&short, &single.0);
         let overall = relative_error(&short, &single.0);
         assert!((1e-5..1e-3).contains(&median) && overall < 0.03, "{kernels}: {median}, {overall}");
     }

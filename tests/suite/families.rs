@@ -216,7 +216,7 @@ fn a_flag_that_does_not_apply_is_wrong_usage() {
     workspace.refuse(
         "trainer fit stack.npy --model frame",
         1,
-        "a stack of shape [6, 7, 6, 3], but this --model learns from one photo",
+        "a stack of shape [6, 7, 6, 3], but this --model learns from photos of one surface",
     );
 }
 

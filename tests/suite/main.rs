@@ -10,6 +10,8 @@ mod hopfield;
 mod ica;
 mod import;
 mod learning;
+mod materials;
+mod repair;
 mod samplers;
 mod stacks;
 mod support;

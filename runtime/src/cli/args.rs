@@ -62,6 +62,32 @@ pub(super) struct Synthesize {
     /// Print MALA's diagnostics as one JSON object a level
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Starting from a picture")]
+pub(super) struct Start {
+    /// A sketch of the layout; or with --mask or --make-tile, a photo of each of the model's maps
+    #[arg(long, value_name = "PICTURE", num_args = 1.., conflicts_with = "window")]
+    pub init: Vec<PathBuf>,
+    /// Resample the photo where this picture is white
+    #[arg(long, value_name = "PICTURE", requires = "init", conflicts_with = "size")]
+    pub mask: Option<PathBuf>,
+    /// Resample the photo's edges, so that it tiles
+    #[arg(long, requires = "init", conflicts_with = "size")]
+    pub make_tile: bool,
+    /// How closely to follow the sketch, from 0 to 1 [default: 0.6]
+    #[arg(long, value_name = "S", requires = "init", conflicts_with_all = ["mask", "make_tile"], value_parser = share)]
+    pub strength: Option<f32>,
+}
+
+fn share(text: &str) -> Result<f32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..=1.0).contains(value))
+        .ok_or("expected a number from 0 to 1")
 }
 
 #[derive(Debug, clap::Args)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::process::one_line;
 use super::{args, notice};
-use crate::io::{DataFile, read_data};
+use crate::io::{SampleFiles, read_data};
 use crate::model::Domain;
 use crate::{Method, Model, Options, Sampler, Synthesis};
 
@@ -20,12 +20,18 @@ const BENCH_DURATION: Duration = Duration::from_secs(1);
 pub(super) fn recall(args: &args::Recall, options: Options) -> Result<()> {
     let model = Model::load(&args.model)?;
     let reserve = |path| {
-        DataFile::reserve(path, &[&args.model, &args.input], model.domain(), &model.card().channels)
+        SampleFiles::reserve(
+            path,
+            &[&args.model, &args.input],
+            model.domain(),
+            &model.card().channels,
+            &model.card().maps,
+        )
     };
     let output = args.output.as_deref().map(reserve).transpose()?;
     let data = read_data(&args.input, &model, &|text| notice(text))?;
     let fits =
-        data.shape().first() == Some(&1) || output.as_ref().is_none_or(DataFile::holds_batches);
+        data.shape().first() == Some(&1) || output.as_ref().is_none_or(SampleFiles::holds_batches);
     ensure!(fits, "{} is a batch, which only a .npy output can hold", args.input.display());
     let recalled = Sampler::new(&model, options)?.recall(data.view(), args.steps);
     let recalled = recalled.with_context(|| args.input.display().to_string())?;
@@ -71,6 +77,13 @@ pub(super) fn info(args: &args::Info, options: Options) -> Result<()> {
         if model.domain() == Domain::Row { "columns" } else { "channels" },
         card.channels.join(", "),
     )?;
+    if !card.maps.is_empty() {
+        let maps = card
+            .maps
+            .iter()
+            .map(|map| format!("{} ({} of {} bits)", map.name, map.channels, map.bits));
+        row("maps", maps.collect::<Vec<_>>().join(", "))?;
+    }
     row("reference", format!("{:?}", card.reference).to_lowercase())?;
     if let Some(ica) = &card.ica {
         row("base", format!("{:?}", ica.base).to_lowercase())?;

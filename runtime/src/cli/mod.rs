@@ -3,6 +3,8 @@
 mod args;
 mod inspect;
 mod process;
+mod progress;
+mod start;
 mod synthesize;
 mod unmix;
 

@@ -2,11 +2,14 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::progress::Progress;
+use super::start::Start;
 use super::{args, notice};
-use crate::io::DataFile;
+use crate::io::{SampleFiles, with_suffix};
 use crate::model::{Card, Domain};
 use crate::{Diagnostics, Model, Options, Sampler, Samples, Size, Synthesis};
 
@@ -17,12 +20,17 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
     let (window, mut count) = (args.window()?, args.batch.count);
     let size = if window.is_some() { None } else { args.batch.size()? };
     let model = Model::load(&args.model)?;
-    let sampler = Sampler::new(&model, options)?;
+    let (card, progress) = (model.card(), Arc::new(Progress::new()));
+    let shown = progress.clone();
+    let sampler = Sampler::new(&model, options)?.with_progress(move |share| shown.show(share));
+    let start = Start::read(&args.start, card, size)?;
+    let maps = if let Some(Start::Repair(repair)) = &start { &repair.maps } else { &card.maps };
     let default = if model.domain() == Domain::Row { "out.csv" } else { "out.png" };
     let output = args.output.as_deref().unwrap_or(Path::new(default));
-    let reserve = |path: &Path| {
-        DataFile::reserve(path, &[&args.model], model.domain(), &model.card().channels)
-    };
+    let inputs = args.start.init.iter().chain(&args.start.mask).chain([&args.model]);
+    let inputs: Vec<&Path> = inputs.map(PathBuf::as_path).collect();
+    let reserve =
+        |path: &Path| SampleFiles::reserve(path, &inputs, model.domain(), &card.channels, maps);
     let mut files = vec![reserve(output)?];
     if count > 1 && !files[0].holds_batches() {
         files =
@@ -31,15 +39,20 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
     }
 
     let args::Synthesize { seed, steps, step_size, sampler: method, .. } = *args;
-    for (first_chain, file) in (0..).zip(&files) {
-        let request = Synthesis { size, count, seed, first_chain, steps, step_size, method };
-        let samples = match window {
-            Some(window) => Samples {
-                data: sampler.synthesize_window(&request, window)?,
-                diagnostics: Vec::new(),
-            },
-            None => sampler.sample::<f32>(&request)?,
+    for (index, file) in files.iter().enumerate() {
+        let request =
+            Synthesis { size, count, seed, first_chain: index as u64, steps, step_size, method };
+        let plain = |data| Samples { data, diagnostics: Vec::new() };
+        progress.reach(index, files.len());
+        let samples = match (window, &start) {
+            (Some(window), _) => {
+                sampler.synthesize_window(&request, window).map(plain).map_err(Into::into)
+            }
+            (_, Some(start)) => start.sample(&sampler, &request).map(plain),
+            _ => sampler.sample::<f32>(&request).map_err(Into::into),
         };
+        progress.reach(index + 1, files.len());
+        let samples = samples?;
         file.write(samples.data.view())?;
         for level in &samples.diagnostics {
             if args.json {
@@ -49,8 +62,23 @@ pub(super) fn synthesize(args: &args::Synthesize, options: Options) -> Result<()
             }
         }
     }
-    if let Some(period) = sampler.period().filter(|_| window.is_none()) {
-        notice_unless_tiling(size.unwrap_or_default(), period);
+    if files[0].drops_bits() {
+        notice("note: this format holds only 8 bits; png and tif keep all 16");
+    }
+    let made_size = match &start {
+        Some(Start::Sketch { picture, .. }) => Some(Size::new(picture.dim().1, picture.dim().0)?),
+        Some(Start::Repair(_)) => {
+            if files[0].is_lossy() {
+                notice(
+                    "note: JPEG changes every pixel a little; png keeps the rest of the photo exactly",
+                );
+            }
+            None
+        }
+        None => window.is_none().then(|| size.unwrap_or_default()),
+    };
+    if let Some((size, period)) = made_size.zip(sampler.period()) {
+        notice_unless_tiling(size, period);
     }
     if model.card().rule == "short-run" && departs_from(model.card(), args) {
         notice(
@@ -94,13 +122,7 @@ fn numbered(path: &Path, count: usize) -> Result<Vec<PathBuf>> {
         "count {count} is past the limit of {MAX_IMAGE_FILES} image files"
     );
     let digits = count.to_string().len();
-    let name = |number: usize| {
-        let mut name = path.file_stem().unwrap_or_default().to_owned();
-        name.push(format!("-{number:0digits$}."));
-        name.push(path.extension().unwrap_or_default());
-        path.with_file_name(name)
-    };
-    Ok((1..=count).map(name).collect())
+    Ok((1..=count).map(|number| with_suffix(path, &format!("{number:0digits$}"))).collect())
 }
 
 fn notice_unless_tiling(size: Size, period: usize) {

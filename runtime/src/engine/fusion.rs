@@ -29,7 +29,7 @@ pub(super) struct Fusion<'g> {
 }
 
 struct Fuser<'g, 'f> {
-    facts: &'f Facts,
+    facts: &'f Facts<'f>,
     primitives: HashMap<&'g str, Primitive<'g>>,
     /// The values that get a tensor of their own.
     stored: HashSet<&'g str>,

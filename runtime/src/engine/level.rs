@@ -21,7 +21,7 @@ use crate::{Error, Kernels, Model, Options, Precision, Result};
 
 /// Past this many plans, a level starts afresh, so that ever new sizes do not pile up.
 const KEPT_PLANS: usize = 16;
-const ROWS_AT_ONCE: usize = 64;
+const ROWS_AT_ONCE: usize = 128;
 /// Small images go together, so that one pass over the weights serves them all.
 const PIXELS_AT_ONCE: usize = 128 * 128;
 const IMAGES_AT_ONCE: usize = 16;

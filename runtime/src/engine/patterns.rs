@@ -173,6 +173,25 @@ pub(super) fn rectifier_slope<'g>(graph: &'g Graph, value: &str) -> Option<(&'g 
     (graph.scalar(zero)? == 0.0 && graph.scalar(one)? == 1.0).then_some((y, graph.scalar(leak)?))
 }
 
+/// `z * Sigmoid(z)`: z.
+pub(super) fn silu<'g>(graph: &'g Graph, value: &str) -> Option<&'g str> {
+    let (_, [z, share]) = graph.op(value, "Mul")?;
+    (graph.op(share, "Sigmoid")?.1 == [z]).then_some(z)
+}
+
+/// `dy * s + dy * z * s * (1 - s)` with `s = Sigmoid(z)`, the gradient through that: dy and z.
+pub(super) fn silu_gradient<'g>(graph: &'g Graph, value: &str) -> Option<[&'g str; 2]> {
+    let factors = |value| Some(graph.op::<2>(value, "Mul")?.1);
+    let (_, [direct, through]) = graph.op(value, "Add")?;
+    let ([dy, share], [scaled, rest]) = (factors(direct)?, factors(through)?);
+    let ((_, [z]), (_, [one, subtracted])) = (graph.op(share, "Sigmoid")?, graph.op(rest, "Sub")?);
+    let [product, second] = factors(scaled)?;
+    let matches = factors(product)? == [dy, z]
+        && [second, subtracted] == [share; 2]
+        && graph.scalar(one)? == 1.0;
+    matches.then_some([dy, z])
+}
+
 /// The operands of a commutative `op_type`, in both orders.
 pub(super) fn operands<'g>(
     graph: &'g Graph,

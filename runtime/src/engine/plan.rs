@@ -53,7 +53,7 @@ impl Request<'_> {
         let mut rewritten = Rewritten::new(self.graph, self.outputs, self.options.precision);
         if let Kernels::Tuned(set) = self.options.kernels {
             let batch = std::mem::replace(&mut shape[0], tuned_batch);
-            let facts = Facts::of(self.parse(&rewritten, &shape)?)?;
+            let facts = Facts::of(self.graph, self.parse(&rewritten, &shape)?)?;
             let fusions = fusions(self.graph, &facts, self.outputs, self.aligned_tile.is_some());
             rewritten.make_room(&fusions, self.outputs, &facts);
             if batch != tuned_batch && !rewritten.is_all_tuned() {

@@ -109,6 +109,12 @@ fn pointwise<'g>(
     if let Some((a, b, leak)) = gated.or_else(slope).or_else(rectified) {
         return Some((Operation::Gate { leak }, [a, b]));
     }
+    if let Some(z) = patterns::silu(graph, value) {
+        return Some((Operation::Silu, [z, z]));
+    }
+    if let Some(operands) = patterns::silu_gradient(graph, value) {
+        return Some((Operation::SiluGradient, operands));
+    }
     let (operation, a, b) = match (node.op_type.as_str(), &node.input[..]) {
         ("Add", [a, b]) => (Operation::Add, a, b),
         ("Sub", [a, b]) => (Operation::Sub, a, b),

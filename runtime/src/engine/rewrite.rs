@@ -35,7 +35,7 @@ pub(super) struct Rewritten {
 /// What tuned ops are made for.
 #[derive(Clone, Copy)]
 pub(super) struct Target<'a> {
-    pub facts: &'a Facts,
+    pub facts: &'a Facts<'a>,
     pub set: InstructionSet,
     pub machine: Machine,
     /// The graph's locality, when the input is a tile that keeps its centre.

@@ -8,18 +8,38 @@ use image::{
     DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageError, ImageFormat,
     ImageReader, Luma, imageops,
 };
-use ndarray::{Array3, ArrayView3, s};
+use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 
 use super::output::Failure;
+use crate::model::Map;
 use crate::{Error, Result, Size};
+
+pub(super) const EXTENSIONS: &str = "its extension must be png, jpg, tif, bmp, webp or npy";
 
 /// A decoded image, turned upright.
 #[derive(Clone, Debug)]
 pub struct Image {
     /// `[H, W, C]` in 0..1. C is 1 if every pixel is grey, however it was stored, and else 3.
     pub pixels: Array3<f32>,
-    /// Whether some pixel was not opaque. The alpha channel itself is dropped.
-    pub had_transparency: bool,
+    /// `[H, W]` in 0..1, unless every pixel is opaque.
+    pub alpha: Option<Array2<f32>>,
+    /// 8, or 16 if it was stored with more than 8.
+    pub bits: u8,
+}
+
+impl Image {
+    /// Its pixels in a map's channels: grey is repeated, and a missing alpha is opaque.
+    /// `None` if it is in colour and the map is grey.
+    pub fn as_map(&self, map: &Map) -> Option<Array3<f32>> {
+        let (height, width, _) = self.pixels.dim();
+        let colours = self.pixels.broadcast((height, width, map.colours()))?;
+        let mut pixels = Array3::ones((height, width, map.channels));
+        pixels.slice_mut(s![.., .., ..map.colours()]).assign(&colours);
+        if let Some(alpha) = self.alpha.as_ref().filter(|_| map.has_alpha()) {
+            pixels.slice_mut(s![.., .., -1]).assign(alpha);
+        }
+        Some(pixels)
+    }
 }
 
 /// Reads a PNG, JPEG, TIFF, BMP or WebP file, whatever its extension says.
@@ -43,14 +63,15 @@ fn decode(path: &Path) -> Result<Image, Failure> {
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     image.apply_orientation(orientation);
 
+    let bits = if image.color().bytes_per_pixel() > image.color().channel_count() { 16 } else { 8 };
     let shape = (image.height() as usize, image.width() as usize, 4);
     let rgba = Array3::from_shape_vec(shape, image.into_rgba16().into_raw())?;
     let is_grey = rgba.rows().into_iter().all(|pixel| pixel[0] == pixel[1] && pixel[0] == pixel[2]);
     let colours = rgba.slice(s![.., .., ..if is_grey { 1 } else { 3 }]);
-    Ok(Image {
-        pixels: colours.mapv(|value| f32::from(value) / f32::from(u16::MAX)),
-        had_transparency: rgba.slice(s![.., .., 3]).iter().any(|&alpha| alpha != u16::MAX),
-    })
+    let (alpha, unit) =
+        (rgba.slice(s![.., .., 3]), |value: u16| f32::from(value) / f32::from(u16::MAX));
+    let alpha = alpha.iter().any(|&alpha| alpha != u16::MAX).then(|| alpha.mapv(unit));
+    Ok(Image { pixels: colours.mapv(unit), alpha, bits })
 }
 
 /// `[H, W, C]` pixels in 0..1, filtered to another size.
@@ -97,25 +118,31 @@ pub(super) fn format_of(path: &Path) -> Option<ImageFormat> {
     ImageFormat::from_path(path).ok().filter(ImageFormat::writing_enabled)
 }
 
+pub(super) fn holds_16_bits(format: ImageFormat) -> bool {
+    matches!(format, ImageFormat::Png | ImageFormat::Tiff)
+}
+
+/// Writes `bits` a value, or 8 if the format holds no more.
 pub(super) fn write(
     writer: &mut (impl Write + Seek),
     pixels: ArrayView3<'_, f32>,
     format: ImageFormat,
+    bits: u8,
 ) -> Result<(), Failure> {
+    use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
     let (height, width, channels) = pixels.dim();
-    let colour = match channels {
-        1 => ExtendedColorType::L8,
-        3 => ExtendedColorType::Rgb8,
-        _ => return Err(format!("an image cannot hold {channels} channels").into()),
+    if channels == 2 && format != ImageFormat::Png {
+        return write(writer, pixels.select(Axis(2), &[0, 0, 0, 1]).view(), format, bits);
+    }
+    // The casts saturate, which clips to 0..1.
+    let (kinds, bytes): (_, Vec<u8>) = if bits == 16 && holds_16_bits(format) {
+        let words = pixels.iter().map(|value| (value * 65_535.0 + 0.5) as u16);
+        ([L16, La16, Rgb16, Rgba16], words.flat_map(u16::to_ne_bytes).collect())
+    } else {
+        ([L8, La8, Rgb8, Rgba8], pixels.iter().map(|value| (value * 255.0 + 0.5) as u8).collect())
     };
-    // The cast saturates, which clips to 0..1.
-    let bytes: Vec<u8> = pixels.iter().map(|value| (value * 255.0 + 0.5) as u8).collect();
-    Ok(image::write_buffer_with_format(
-        writer,
-        &bytes,
-        width as u32,
-        height as u32,
-        colour,
-        format,
-    )?)
+    let kind = kinds
+        .get(channels.wrapping_sub(1))
+        .ok_or_else(|| format!("an image cannot hold {channels} channels"))?;
+    Ok(image::write_buffer_with_format(writer, &bytes, width as u32, height as u32, *kind, format)?)
 }

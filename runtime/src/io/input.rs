@@ -63,7 +63,12 @@ pub fn read_data(path: &Path, model: &Model, notify: &dyn Fn(&str)) -> Result<Ar
         }
         (FileKind::Array, Domain::Row) => StoredArray::read(path)?.into_numbers(),
         (FileKind::Array, Domain::Image(_)) => StoredArray::read(path)?.pixels(..),
-        _ => as_learned(read_image(path)?.pixels, model).insert_axis(Axis(0)).into_dyn(),
+        _ => {
+            let image = read_image(path)?;
+            let in_channels =
+                if let [map] = &model.card().maps[..] { image.as_map(map) } else { None };
+            as_learned(in_channels.unwrap_or(image.pixels), model).insert_axis(Axis(0)).into_dyn()
+        }
     };
     match (domain, data.shape(), names.len()) {
         (Domain::Row, [_], 1) => data.insert_axis_inplace(Axis(1)),

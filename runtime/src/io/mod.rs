@@ -3,6 +3,7 @@
 mod array;
 mod image;
 mod input;
+mod maps;
 mod output;
 mod rows;
 mod samples;
@@ -11,6 +12,7 @@ mod table;
 pub use self::image::{Image, read_image, resized};
 pub use array::StoredArray;
 pub use input::{FileKind, read_data};
+pub use maps::{SampleFiles, with_suffix};
 pub use output::OutputFile;
 pub use rows::RowFile;
 pub use samples::DataFile;

@@ -43,9 +43,7 @@ impl DataFile {
             (Domain::Row, _) => {
                 Err("this model makes rows, so its extension must be csv, tsv or npy")
             }
-            (_, 1 | 3) => image::format_of(path)
-                .map(Format::Image)
-                .ok_or("its extension must be png, jpg, tif, bmp, webp or npy"),
+            (_, 1 | 3) => image::format_of(path).map(Format::Image).ok_or(image::EXTENSIONS),
             _ => Err("only a .npy file can hold this model's samples"),
         };
         Ok(Self {
@@ -88,7 +86,7 @@ impl DataFile {
                 Err("it holds only one image".into())
             }
             Format::Image(format) => {
-                image::write(writer, data.index_axis(Axis(0), 0).into_dimensionality()?, *format)
+                image::write(writer, data.index_axis(Axis(0), 0).into_dimensionality()?, *format, 8)
             }
         })
     }

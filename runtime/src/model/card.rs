@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ica, Units};
+use super::{Ica, Map, Units, map};
 use crate::sample::{Bounds, Method, Mixture};
 use crate::{Error, Result};
 
@@ -28,6 +28,9 @@ pub struct Card {
     pub bounds: Option<Bounds>,
     /// A name for each channel or column.
     pub channels: Vec<String>,
+    /// The image files that the channels came from, and go to. Without any, they are one of 8 bits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub maps: Vec<Map>,
     /// The map between data and model units.
     pub units: Units,
     /// How the model's chains move.
@@ -94,6 +97,14 @@ impl Card {
         self.ica.as_ref()?.sources.as_ref()
     }
 
+    /// Its `maps`, or else the one image that grey or colour channels make.
+    pub fn image_maps(&self) -> Vec<Map> {
+        match (&self.maps[..], self.channels.len()) {
+            ([], channels @ (1 | 3)) => vec![Map { name: "image".into(), channels, bits: 8 }],
+            (maps, _) => maps.to_vec(),
+        }
+    }
+
     pub(super) fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
@@ -128,6 +139,7 @@ impl Card {
         let channels = self.channels.len();
         self.ica.iter().try_for_each(|ica| ica.check(channels))?;
         self.units.check(channels)?;
+        map::check(&self.maps, channels)?;
         self.bounds.iter().try_for_each(|bounds| bounds.check(channels))?;
         self.jumps.iter().try_for_each(|mixture| mixture.check(channels))
     }

@@ -49,6 +49,9 @@ pub(super) fn check(
     if (card.jumps.is_some() || card.ica.is_some()) && domain != Domain::Row {
         return Err("only a model of rows can have jumps or clusters".into());
     }
+    if !card.maps.is_empty() && domain == Domain::Row {
+        return Err("a model of rows cannot have maps".into());
+    }
     Ok(domain)
 }
 

@@ -3,6 +3,7 @@
 mod card;
 mod contract;
 mod ica;
+mod map;
 mod tensor;
 mod units;
 
@@ -16,6 +17,7 @@ use tract_onnx::pb::{ModelProto, NodeProto};
 pub use card::{CARD_KEY, Card, FORMAT, Level, Reference, Training};
 pub use contract::{Domain, OPSET};
 pub use ica::{Base, Ica};
+pub use map::Map;
 pub(crate) use tensor::Constant;
 pub use units::Units;
 

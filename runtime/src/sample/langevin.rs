@@ -78,6 +78,10 @@ impl<'a> Chains<'a> {
         self.into_states()
     }
 
+    pub(crate) fn states_mut(&mut self) -> &mut ArrayD<f32> {
+        &mut self.x
+    }
+
     pub(crate) fn into_states(self) -> Result<ArrayD<f32>> {
         if self.x.fold(true, |finite, value| finite & value.is_finite()) {
             Ok(self.x)

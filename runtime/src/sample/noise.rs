@@ -50,43 +50,61 @@ impl Stream {
 
     /// Adds `scale` times a standard normal to each value.
     pub fn add_normals(self, scale: f32, values: &mut [f32]) {
-        self.add_normals_from(0, scale, values);
-    }
-
-    /// As [`add_normals`](Self::add_normals), for values that start at the index `first`.
-    fn add_normals_from(self, first: usize, scale: f32, values: &mut [f32]) {
-        InstructionSet::best().dispatch(Normals { stream: self, first, scale, values });
+        let row = std::iter::once(Row { stream: self, first: 0, values });
+        InstructionSet::best().dispatch(Normals { rows: row, scale });
     }
 }
 
-struct Normals<'a> {
+/// Values, and where their normals are in a stream.
+struct Row<'a> {
     stream: Stream,
     first: usize,
-    scale: f32,
     values: &'a mut [f32],
 }
 
-impl Kernel for Normals<'_> {
+/// Adds `scale` times their normals to rows. Short rows are transformed together, to fill vectors.
+struct Normals<I> {
+    rows: I,
+    scale: f32,
+}
+
+impl<'a, I: Iterator<Item = Row<'a>>> Kernel for Normals<I> {
     #[inline(always)]
     fn run<V: Vector, const PIXELS: usize>(self) {
-        let Self { stream, mut first, scale, mut values } = self;
-        while !values.is_empty() {
-            let skipped = first % 2;
-            let (own, rest) = values.split_at_mut(values.len().min(2 * PAIRS - skipped));
-            let pairs = (skipped + own.len()).div_ceil(2).min(PAIRS);
-            let (mut radii, mut angles) = ([0_u32; PAIRS], [0_u32; PAIRS]);
-            for pair in 0..pairs {
-                let word = stream.word((first / 2 + pair) as u64);
-                (radii[pair], angles[pair]) = ((word >> 32) as u32, word as u32);
+        let (mut words, mut normals) = ([0_u64; PAIRS], [[0.0; 2]; PAIRS]);
+        // Each piece of a row that has its words, and where its first normal will be.
+        let mut pieces: [(&mut [f32], usize); PAIRS] = std::array::from_fn(|_| Default::default());
+        let (mut rows, mut current) = (self.rows, None);
+        loop {
+            let (mut pairs, mut count) = (0, 0);
+            while pairs < PAIRS
+                && let Some(Row { stream, first, values }) = current.take().or_else(|| rows.next())
+            {
+                let (own, rest) =
+                    values.split_at_mut(values.len().min(2 * (PAIRS - pairs) - first % 2));
+                let (length, more) = (own.len(), (first % 2 + own.len()).div_ceil(2));
+                for (pair, word) in words[pairs..pairs + more].iter_mut().enumerate() {
+                    *word = stream.word((first / 2 + pair) as u64);
+                }
+                pieces[count] = (own, 2 * pairs + first % 2);
+                (pairs, count) = (pairs + more, count + usize::from(length > 0));
+                current = (!rest.is_empty()).then_some(Row {
+                    stream,
+                    first: first + length,
+                    values: rest,
+                });
             }
-            let mut normals = [[0.0; 2]; PAIRS];
-            for pair in 0..pairs {
-                normals[pair] = box_muller(radii[pair], angles[pair]);
+            if pairs == 0 {
+                return;
             }
-            for (value, normal) in own.iter_mut().zip(&normals.as_flattened()[skipped..]) {
-                *value += scale * normal;
+            for (pair, &word) in normals.iter_mut().zip(&words[..pairs.next_multiple_of(16)]) {
+                *pair = box_muller((word >> 32) as u32, word as u32);
             }
-            (first, values) = (first + own.len(), rest);
+            for (values, start) in &mut pieces[..count] {
+                for (value, normal) in values.iter_mut().zip(&normals.as_flattened()[*start..]) {
+                    *value += self.scale * normal;
+                }
+            }
         }
     }
 }
@@ -136,7 +154,7 @@ impl Noise {
         path.into_iter().fold(Stream::new(self.seed), Stream::split)
     }
 
-    /// As [`add`](Self::add), first passing each row and its offset to `update` while it is in cache.
+    /// As [`add`](Self::add), first passing each run of rows and its offset to `update` while it is in cache.
     pub(crate) fn add_after(
         self,
         step: u32,
@@ -153,18 +171,39 @@ impl Noise {
             placement.unwrap_or(Placement { origin: [0, 0], sides: [height, width] });
         let [top, left] = [0, 1].map(|axis| origin[axis].rem_euclid(sides[axis] as isize) as usize);
         let values = states.as_slice_mut().expect("states are in standard layout");
-        let rows = values.par_chunks_mut(width).with_min_len(VALUES_PER_TASK.div_ceil(width));
-        rows.enumerate().for_each(|(index, row)| {
-            update(index * width, row);
-            let (plane, y) = (index / height, (top + index % height) % sides[0]);
-            let chain = self.first_chain.wrapping_add((plane / channels) as u64);
-            let path = [chain, self.level as u64, step.into(), (plane % channels) as u64, y as u64];
-            let stream = path.into_iter().fold(Stream::new(self.seed), Stream::split);
-            let (head, wrapped) = row.split_at_mut(width.min(sides[1] - left));
-            stream.add_normals_from(left, scale, head);
-            if !wrapped.is_empty() {
-                stream.add_normals(scale, wrapped);
-            }
+        let rows_a_task = VALUES_PER_TASK.div_ceil(width);
+        values.par_chunks_mut(rows_a_task * width).enumerate().for_each(|(task, values)| {
+            let first = task * rows_a_task;
+            update(first * width, values);
+            let (mut plane, mut y) = (first / height, first % height);
+            let of_plane = |plane: usize| {
+                let (chain, channel) =
+                    if channels == 1 { (plane, 0) } else { (plane / channels, plane % channels) };
+                let path = [
+                    self.first_chain.wrapping_add(chain as u64),
+                    self.level as u64,
+                    step.into(),
+                    channel as u64,
+                ];
+                path.into_iter().fold(Stream::new(self.seed), Stream::split)
+            };
+            let mut planes_stream = of_plane(plane);
+            let rows = values.chunks_mut(width).flat_map(|row| {
+                if y == height {
+                    (plane, y) = (plane + 1, 0);
+                    planes_stream = of_plane(plane);
+                }
+                let line = if top + y < sides[0] { top + y } else { top + y - sides[0] };
+                let (stream, (head, wrapped)) = (
+                    planes_stream.split(line as u64),
+                    row.split_at_mut(width.min(sides[1] - left)),
+                );
+                y += 1;
+                let wrapped =
+                    (!wrapped.is_empty()).then_some(Row { stream, first: 0, values: wrapped });
+                std::iter::once(Row { stream, first: left, values: head }).chain(wrapped)
+            });
+            InstructionSet::best().dispatch(Normals { rows, scale });
         });
     }
 }

@@ -35,9 +35,14 @@ pub(crate) fn doubled_from(positions: &Range<isize>) -> Range<isize> {
 
 /// The reference mean that an image would have had at a level above 0: itself, halved and doubled.
 pub fn implied_mean(states: &ArrayD<f32>) -> Result<ArrayD<f32>> {
-    let mut mean = double(&halve(states)?)?;
-    mean.slice_each_axis_inplace(|axis| Slice::from(..states.len_of(axis.axis)));
-    Ok(mean)
+    double_to(&halve(states)?, states.shape())
+}
+
+/// Doubles what was halved from `shape`, whose sides may be odd.
+pub(crate) fn double_to(states: &ArrayD<f32>, shape: &[usize]) -> Result<ArrayD<f32>> {
+    let mut doubled = double(states)?;
+    doubled.slice_each_axis_inplace(|axis| Slice::from(..shape[axis.axis.0]));
+    Ok(doubled)
 }
 
 /// Calls `sample(level, mean)` on each of `levels`, ending at `shape`. The mean is zero at

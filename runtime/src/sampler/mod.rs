@@ -1,6 +1,10 @@
 //! A model made ready to run, in data units.
 
 mod ica;
+mod inpaint;
+mod progress;
+mod sketch;
+mod steer;
 mod window;
 
 use std::time::{Duration, Instant};
@@ -9,6 +13,7 @@ use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 use rayon::prelude::*;
 
 pub use ica::Unmixed;
+use progress::{Meter, Watcher};
 
 use crate::element::zeros;
 use crate::engine::{Engine, LevelEnergy};
@@ -80,6 +85,7 @@ pub struct Sampler {
     card: Card,
     domain: Domain,
     engine: Engine,
+    watcher: Watcher,
 }
 
 impl Sampler {
@@ -89,7 +95,17 @@ impl Sampler {
             return Err(Error::Request("an invertible network magnifies the rounding of f16, so this model runs only in f32".into()));
         }
         let engine = Engine::new(model, options)?;
-        Ok(Self { card: model.card().clone(), domain: model.domain(), engine })
+        Ok(Self {
+            card: model.card().clone(),
+            domain: model.domain(),
+            engine,
+            watcher: Watcher::default(),
+        })
+    }
+
+    /// Calls `watch` after each step of a synthesis, with about the share of it that is done.
+    pub fn with_progress(self, watch: impl Fn(f32) + Send + Sync + 'static) -> Self {
+        Self { watcher: Watcher(Some(Box::new(watch))), ..self }
     }
 
     /// Samples tile seamlessly when both sides are multiples of this. `None` if they never do.
@@ -116,15 +132,17 @@ impl Sampler {
         }
         let levels = self.settings(request, method)?;
         let mut diagnostics = Vec::new();
+        let jumps = method == Method::Mala && self.card.jumps.is_some();
+        let meter = Meter::new(&self.watcher, &levels, 1 + usize::from(jumps));
         let mut states = self.engine.install(|| {
             pyramid::coarse_to_fine(&canvas, levels.len(), |level, mean| {
                 let noise = Noise { seed: request.seed, first_chain: request.first_chain, level };
                 let process = self.process(levels[level]);
                 if method == Method::Langevin {
                     return langevin::Chains::start(mean, process, noise)?
-                        .finish(&self.engine.drift(level));
+                        .finish(&meter.counting(level, self.engine.drift(level)));
                 }
-                let energy = self.engine.level(level);
+                let energy = meter.counting(level, self.engine.level(level));
                 let (states, mixing) =
                     mala::Chains::start(&energy, mean, process, noise)?.finish()?;
                 diagnostics.push(mixing);
@@ -211,16 +229,13 @@ impl Sampler {
 
     /// The shape of the states asked for, and of the canvas that they are cut from.
     fn shapes(&self, request: &Synthesis) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (size, multiple) = match (self.domain, request.size) {
-            (Domain::Image(None), size) => {
-                let halvings = self.card.levels.len() - 1;
-                (Some(size.unwrap_or_default()), self.period().unwrap_or(1 << halvings))
-            }
+        let size = match (self.domain, request.size) {
+            (Domain::Image(None), size) => Some(size.unwrap_or_default()),
             (Domain::Image(Some(own)), Some(size)) if size != own => {
                 return Err(Error::Request(format!("this model makes only {own}, not {size}")));
             }
-            (Domain::Image(own), _) => (own, 1),
-            (Domain::Row, None) => (None, 1),
+            (Domain::Image(own), _) => own,
+            (Domain::Row, None) => None,
             (Domain::Row, Some(_)) => {
                 return Err(Error::Request("this model makes rows, which have no size".into()));
             }
@@ -235,8 +250,13 @@ impl Sampler {
             )));
         }
         let mut canvas = shape.clone();
-        canvas[2..].iter_mut().for_each(|side| *side = side.next_multiple_of(multiple));
+        canvas[2..].iter_mut().for_each(|side| *side = self.canvas_side(*side));
         Ok((shape, canvas))
+    }
+
+    /// The least side, from `side` on, that every level's chain can run on.
+    fn canvas_side(&self, side: usize) -> usize {
+        side.next_multiple_of(self.period().unwrap_or(1 << (self.card.levels.len() - 1)))
     }
 
     fn settings(&self, request: &Synthesis, method: Method) -> Result<Vec<Settings>> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, Axis};
 
+use super::progress::Meter;
 use super::{MAX_VALUES, Sampler, Synthesis};
 use crate::element::zeros;
 use crate::engine::Stretch;
@@ -59,6 +60,7 @@ impl Sampler {
                     part.stretches.each_ref().map(|stretch| pyramid::doubled_from(&stretch.needed));
                 parts.push(part);
             }
+            let meter = Meter::new(&self.watcher, &levels, 1);
             let mut coarser: Option<(ArrayD<f32>, [isize; 2])> = None;
             for (level, settings) in levels.iter().enumerate() {
                 let part = parts.pop().expect("one for each level");
@@ -82,6 +84,7 @@ impl Sampler {
                     Chains::start_at(mean, self.process(*settings), noise, Some(placement))?;
                 for later in (0..settings.steps).rev() {
                     chains.step_by(|x, mean, out| part.gradient(later, x, mean, out))?;
+                    meter.count_step(level);
                 }
                 let states = chains.into_states()?;
                 if parts.is_empty() {

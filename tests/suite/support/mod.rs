@@ -48,6 +48,7 @@ impl Random {
 pub fn card(channels: usize, levels: Vec<Settings>) -> Card {
     Card {
         format: FORMAT,
+        maps: Vec::new(),
         family: "test".into(),
         rule: "none".into(),
         reference: Reference::Gaussian,

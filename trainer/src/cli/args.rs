@@ -9,7 +9,7 @@ use deepframe_runtime::cli::thread_count;
 use deepframe_runtime::model::{Base, Reference};
 
 use crate::data::{Exemplar, Labels, NoiseKind};
-use crate::learn::{Ascent, Family, Rule};
+use crate::learn::{Ascent, Family, Quality, Rule};
 use crate::network::{Activation, Architecture};
 use crate::session::DeviceChoice;
 
@@ -52,6 +52,8 @@ pub(super) struct Fit {
     #[arg(long, value_name = "DIR")]
     pub save_graph: Option<PathBuf>,
     #[command(flatten)]
+    pub texture: Texture,
+    #[command(flatten)]
     pub network: Network,
     #[command(flatten)]
     pub learning: Learning,
@@ -69,6 +71,20 @@ impl Fit {
             || labels.is_some()
             || base.is_some()
     }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Textures")]
+pub(super) struct Texture {
+    /// The images are aligned maps of one material, such as colour, normal and height
+    #[arg(long)]
+    pub maps: bool,
+    /// Resize the photos by this factor first; 0.5 halves the size of their features
+    #[arg(long, value_name = "FACTOR", value_parser = positive)]
+    pub scale: Option<f32>,
+    /// How long to learn [default: normal]
+    #[arg(long, value_enum)]
+    pub quality: Option<Quality>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -137,9 +153,9 @@ pub(super) struct Learning {
     /// Updates, over all levels; for ica, of each restart
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub updates: Option<u32>,
-    /// How a gradient becomes a step
-    #[arg(long, alias = "optimizer", value_enum, default_value_t = Ascent::Adam)]
-    pub optimiser: Ascent,
+    /// How a gradient becomes a step [default: muon for texture, else adam]
+    #[arg(long, alias = "optimizer", value_enum)]
+    pub optimiser: Option<Ascent>,
     /// The peak learning rate
     #[arg(long, value_name = "R", value_parser = positive)]
     pub learning_rate: Option<f32>,

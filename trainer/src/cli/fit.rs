@@ -26,7 +26,7 @@ pub(super) fn fit(args: &args::Fit) -> Result<()> {
     let source = Source::read(args, &files, net.as_ref().map(Network::state_shape).as_deref())?;
     let data = source.data();
     let domain = if matches!(source, Source::Table(_)) { Domain::Row } else { Domain::Image(None) };
-    let sample_file = outputs.reserve_sample(domain, &data.description().channels)?;
+    let sample_file = outputs.reserve_sample(domain, data.description())?;
     let mut plan = Plan::new(args, &source, net)?;
     let graph_files = outputs.reserve_graphs(&GRAPH_NAMES)?;
 

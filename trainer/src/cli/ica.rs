@@ -25,7 +25,7 @@ pub(super) fn fit(args: &args::Fit) -> Result<()> {
     let (table, labels) = read(path, args.ica.labels.as_deref())?;
     let data = Observations::new(table, labels, args.ica.clusters)
         .with_context(|| path.display().to_string())?;
-    let sample_file = outputs.reserve_sample(Domain::Row, &data.rows.description().channels)?;
+    let sample_file = outputs.reserve_sample(Domain::Row, data.rows.description())?;
     let graph_files = outputs.reserve_graphs(&GRAPH_NAMES)?;
 
     // An update is a thousand tiny ops, each of which a GPU would take longer to start than a CPU to do.
@@ -150,8 +150,15 @@ fn refuse_what_does_not_apply(args: &args::Fit) -> Result<()> {
             sets_chain || network.reference == Some(Reference::Uniform),
             "--sigma, --reference, --steps and --step-size do not apply to ica",
         ),
+        (
+            args.texture.maps || args.texture.scale.is_some() || args.texture.quality.is_some(),
+            "--maps, --scale and --quality apply only to texture",
+        ),
         (sets_input, "--net, --levels, --size and --raw-units do not apply to ica"),
-        (learning.optimiser != Ascent::Adam, "ica learns only with --optimiser adam"),
+        (
+            learning.optimiser.is_some_and(|ascent| ascent != Ascent::Adam),
+            "ica learns only with --optimiser adam",
+        ),
     ])
 }
 

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use deepframe_runtime::cli::notice;
-use deepframe_runtime::io::{DataFile, OutputFile};
+use deepframe_runtime::io::{OutputFile, SampleFiles};
 use deepframe_runtime::model::Domain;
 use deepframe_runtime::{Model, Options, Sampler};
 use serde::Serialize;
 
 use super::args;
+use crate::data::Description;
 use crate::graph::Onnx;
 use crate::report::Comparison;
 
@@ -26,9 +27,6 @@ pub(super) struct Outputs<'a> {
     metrics: OutputFile,
 }
 
-/// The file of fresh samples, whose format depends on the data.
-pub(super) struct SampleFile(PathBuf, DataFile);
-
 impl<'a> Outputs<'a> {
     pub fn reserve(args: &'a args::Fit, inputs: &'a [PathBuf]) -> Result<Self> {
         let mut protected: Vec<&Path> = inputs.iter().map(PathBuf::as_path).collect();
@@ -38,14 +36,14 @@ impl<'a> Outputs<'a> {
         Ok(Self { args, model, report: beside(REPORT)?, metrics: beside(METRICS)?, protected })
     }
 
-    pub fn reserve_sample(&self, domain: Domain, names: &[String]) -> Result<SampleFile> {
-        let path = self.args.output.with_extension(match (domain, names.len()) {
-            (Domain::Row, _) => "sample.csv",
-            (_, 1 | 3) => "sample.png",
+    pub fn reserve_sample(&self, domain: Domain, data: &Description) -> Result<SampleFiles> {
+        let Description { channels, maps, .. } = data;
+        let path = self.args.output.with_extension(match domain {
+            Domain::Row => "sample.csv",
+            _ if matches!(channels.len(), 1 | 3) || !maps.is_empty() => "sample.png",
             _ => "sample.npy",
         });
-        let file = DataFile::reserve(&path, &self.protected, domain, names)?;
-        Ok(SampleFile(path, file))
+        Ok(SampleFiles::reserve(&path, &self.protected, domain, channels, maps)?)
     }
 
     /// A file for each of `names` under `--save-graph`, and else none.
@@ -81,12 +79,7 @@ impl<'a> Outputs<'a> {
     }
 
     /// Writes the rest, and tells the user the verdict and where everything is.
-    pub fn finish(
-        &self,
-        SampleFile(path, file): SampleFile,
-        comparison: &Comparison,
-        html: &str,
-    ) -> Result<()> {
+    pub fn finish(&self, file: SampleFiles, comparison: &Comparison, html: &str) -> Result<()> {
         file.write(comparison.sample().view())?;
         self.report.write(html.as_bytes())?;
         let (verdict, model) = (comparison.verdict(), &self.args.output);
@@ -95,7 +88,7 @@ impl<'a> Outputs<'a> {
         notice(format_args!(
             "wrote {}, {}, {} and {}",
             model.display(),
-            path.display(),
+            Vec::from_iter(file.paths().iter().map(|path| path.to_string_lossy())).join(", "),
             report.display(),
             metrics.display()
         ));

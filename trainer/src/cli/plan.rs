@@ -48,7 +48,9 @@ impl Plan {
         let layers = family.architecture(rule, shape).filter(|_| net.is_none());
         refuse_what_does_not_apply(args, family, rule, layers.is_some())?;
         let architecture = layers.map(|default| args.network.architecture(default));
-        let mut usual = family.recipe(rule, args.learning.optimiser);
+        let mut usual =
+            family.recipe(rule, args.learning.optimiser.unwrap_or(family.default_ascent()));
+        usual = args.texture.quality.into_iter().fold(usual, Recipe::of_quality);
         if family == Family::Object && rule != Rule::Cd && wants_walls(&args.network, source) {
             usual = usual.between_walls();
         }
@@ -153,6 +155,10 @@ fn refuse_what_does_not_apply(
             "--depth, --width and --activation apply only to the texture, object and mlp networks",
         ),
         (network.depth == Some(0) && family != Family::Mlp, "--depth 0 applies only to mlp"),
+        (
+            args.texture.quality.is_some() && family != Family::Texture,
+            "--quality applies only to texture",
+        ),
         (network.levels.is_some() && family != Family::Texture, "--levels applies only to texture"),
         (
             network.net.is_some() && matches!(family, Family::Frame | Family::FrameObject),

@@ -5,13 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use deepframe_runtime::Size;
 use deepframe_runtime::cli::{WrongUsage, notice};
-use deepframe_runtime::io::{FileKind, StoredArray, Table, TableFile, read_image};
+use deepframe_runtime::io::{FileKind, StoredArray, Table, TableFile};
 use deepframe_runtime::model::Reference;
 
 use super::args;
-use crate::data::{Data, Exemplar, Rows, Scaling, Stack, list_images, read_photos};
+use super::plan::refuse_misfits;
+use crate::data::{Data, Exemplar, Rows, Scaling, Stack, Surface, list_images, read_photos};
 use crate::graph::Dim;
 use crate::learn::Family;
+
+/// Updates are shared between levels, so more than these come out softer.
+const MOST_SHARP_LEVELS: usize = 5;
 
 /// Data that is ready to learn from.
 pub(super) enum Source {
@@ -66,7 +70,7 @@ impl Source {
         let (path, wanted) = (&files[0], args.model.map(Kind::from));
         let is_wanted = |kind: Kind, found: &str| {
             let expected = match wanted {
-                Some(Kind::Photo) => "one photo",
+                Some(Kind::Photo) => "photos of one surface",
                 Some(Kind::Images) => "several images, or a stack in a .npy or IDX file",
                 _ => "a table",
             };
@@ -77,29 +81,61 @@ impl Source {
             );
             Ok(())
         };
-        let file_kind = if files.len() > 1 { FileKind::Image } else { FileKind::of(path)? };
-        if args.network.size.is_some() && files.len() == 1 {
-            bail!(WrongUsage("--size applies only to several photos of objects".into()));
-        }
+        let (is_several, texture) = (files.len() > 1, &args.texture);
+        let file_kind = if is_several { FileKind::Image } else { FileKind::of(path)? };
+        let is_surface = file_kind == FileKind::Image
+            && (!is_several || texture.maps || wanted == Some(Kind::Photo));
+        refuse_misfits([
+            (
+                args.network.size.is_some() && (is_surface || !is_several),
+                "--size applies only to several photos of objects",
+            ),
+            (
+                texture.scale.is_some() && !is_surface,
+                "--scale applies only to the photos of a texture",
+            ),
+            (
+                texture.maps
+                    && (!is_surface || args.model.is_some_and(|family| family != Family::Texture)),
+                "--maps applies only to images, and makes a texture model",
+            ),
+        ])?;
         let source = match file_kind {
-            FileKind::Image if files.len() > 1 => {
+            FileKind::Image if is_surface => {
+                is_wanted(Kind::Photo, "one image")?;
+                let read = if texture.maps { Surface::of_maps } else { Surface::of_photos };
+                let (mut surface, is_frame) =
+                    (read(files, texture.scale.unwrap_or(1.0))?, args.model == Some(Family::Frame));
+                let takes_only_colours =
+                    is_frame || matches!(net, Some([_, Dim::Fixed(1 | 3), ..]));
+                let dropped_alpha = takes_only_colours && surface.drop_alpha();
+                let levels = if is_frame { Some(1) } else { args.network.levels };
+                let exemplar =
+                    Exemplar::new(surface, levels, scaling, !is_frame && scaling != Scaling::Raw);
+                if dropped_alpha && exemplar.is_ok() {
+                    notice(
+                        "note: this model has no transparency; the colours beneath it are learned",
+                    );
+                }
+                if exemplar
+                    .as_ref()
+                    .is_ok_and(|photo| levels.is_none() && photo.levels() > MOST_SHARP_LEVELS)
+                {
+                    notice(
+                        "note: the photo's features are large; --scale 0.5 or less would learn them better",
+                    );
+                }
+                exemplar.map(Self::Photo)
+            }
+            FileKind::Image => {
                 if wanted.is_none() && net.is_none() {
-                    bail!(WrongUsage("several images could be of objects or of one texture: give --model object, or one photo".into()));
+                    bail!(WrongUsage(
+                        "several images could be of objects, of one surface or of one material: give --model object, --model texture or --maps".into()
+                    ));
                 }
                 is_wanted(Kind::Images, "one of several files")?;
                 let (images, original) = read_photos(files, args.network.size.or(net_size))?;
                 Stack::new(images, Some(original), scaling).map(Self::Images)
-            }
-            FileKind::Image => {
-                is_wanted(Kind::Photo, "one image")?;
-                let image = read_image(path)?;
-                let levels =
-                    if args.model == Some(Family::Frame) { Some(1) } else { args.network.levels };
-                let exemplar = Exemplar::new(image.pixels.view(), levels, scaling);
-                if image.had_transparency && exemplar.is_ok() {
-                    notice("note: transparency is ignored; the colours beneath it are learned");
-                }
-                exemplar.map(Self::Photo)
             }
             FileKind::Table if wanted.is_some_and(|kind| kind != Kind::Table) => {
                 bail!(
@@ -152,7 +188,13 @@ impl Source {
         };
         match self {
             Self::Photo(photo) => {
-                format!("a {}x{} {colour} photo; levels: {}", shape[1], shape[0], photo.levels())
+                let size = format!("{}x{}", shape[1], shape[0]);
+                let what = match (description.maps.len(), photo.count()) {
+                    (maps @ 2.., _) => format!("{maps} maps of {size}"),
+                    (_, 1) => format!("a {size} {colour} photo"),
+                    (_, count) => format!("{count} {colour} photos"),
+                };
+                format!("{what}; levels: {}", photo.levels())
             }
             Self::Images(stack) => {
                 let [_, height, width] = stack.item_shape();

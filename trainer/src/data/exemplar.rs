@@ -1,12 +1,14 @@
-//! One photo of a texture, as a pyramid.
+//! The photos of one texture, as pyramids.
 
+use deepframe_runtime::sample::Bounds;
 use deepframe_runtime::sample::noise::Stream;
 use deepframe_runtime::sample::pyramid::{halve, implied_mean};
-use ndarray::{ArrayD, ArrayView3, Axis};
+use ndarray::{Array3, ArrayD, ArrayView3, Axis, s};
 
+use super::mend::{even_lighting, wrapped};
 use super::seamless::FADE;
 use super::whitening::Moments;
-use super::{Data, Description, Scaling, channel_names, periodic_cut, range_of};
+use super::{Data, Description, Scaling, Surface, periodic_cut, range_of};
 use crate::{Error, Result};
 
 /// A little more than the network sees at once.
@@ -26,21 +28,25 @@ const UNREACHED_SHARE: f32 = 0.05;
 #[derive(Debug)]
 pub struct Exemplar {
     description: Description,
-    /// `[1, C, H, W]`, coarsest first.
-    levels: Vec<ArrayD<f32>>,
+    /// Each photo's levels: `[1, C, H, W]`, coarsest first.
+    photos: Vec<Vec<ArrayD<f32>>>,
 }
 
 impl Exemplar {
     /// The most levels that a texture model has.
     pub const MAX_LEVELS: usize = 6;
 
-    /// Prepares `[H, W, C]` pixels. Without `levels`, their number suits the size of its features.
+    /// Without `levels`, their number suits the size of the features. If it `mends`, uneven
+    /// lighting and the seam of a photo that does not tile are taken out first.
     pub fn new(
-        pixels: ArrayView3<'_, f32>,
+        mut surface: Surface,
         levels: Option<usize>,
         scaling: Scaling,
+        mends: bool,
     ) -> Result<Self> {
-        let (height, width, channels) = pixels.dim();
+        let sizes = surface.photos.iter().map(Array3::dim);
+        let (height, width, channels) =
+            sizes.min_by_key(|&(height, width, _)| height.min(width)).expect("a photo");
         let too_small = |what: &str, least: usize| {
             Error::Data(format!(
                 "{width}x{height} is too small {what}: each side needs {least} pixels"
@@ -49,21 +55,35 @@ impl Exemplar {
         if height.min(width) < LEAST_SIDE {
             return Err(too_small("to learn from", LEAST_SIDE));
         }
-        let moments = Moments::of(
-            pixels.to_shape((height * width, channels)).expect("as many values").view(),
-        );
+        if mends {
+            // A material's maps were never lit.
+            if let [map] = &surface.maps[..] {
+                let means = moments_of(&surface.photos).mean();
+                surface
+                    .photos
+                    .iter_mut()
+                    .for_each(|photo| even_lighting(photo, &means[..map.colours()]));
+            }
+            surface.photos = surface.photos.into_iter().map(wrapped).collect();
+        }
+        let moments = moments_of(&surface.photos);
         if moments.largest_variance().sqrt() < LEAST_DEVIATION {
             return Err(Error::Data(
                 "the image is too flat to learn from: it is nearly all one colour".into(),
             ));
         }
-        let units = moments.colour_units(scaling);
-        let mut pyramid = vec![units.encode(pixels.insert_axis(Axis(0)).into_dyn())?];
-        for finer in 0..Self::MAX_LEVELS + HALVINGS_PAST_REACH - 1 {
-            pyramid.push(halve(&pyramid[finer])?);
-        }
+        let (units, names) = (moments.map_units(scaling, &surface.maps), surface.channel_names());
+        let pyramid = |photo: Array3<f32>| {
+            let states = units.encode(photo.insert_axis(Axis(0)).into_dyn().view())?;
+            pyramid_of(states, Self::MAX_LEVELS + HALVINGS_PAST_REACH)
+        };
+        let mut photos: Vec<_> = surface.photos.into_iter().map(pyramid).collect::<Result<_>>()?;
         let levels = match levels {
-            None => choose_levels(&pyramid, height.min(width)),
+            None => photos
+                .iter()
+                .map(|pyramid| choose_levels(pyramid, height.min(width)))
+                .max()
+                .unwrap_or(1),
             Some(levels) if !(1..=Self::MAX_LEVELS).contains(&levels) => {
                 return Err(Error::Data(format!("a texture has 1 to {} levels", Self::MAX_LEVELS)));
             }
@@ -72,15 +92,45 @@ impl Exemplar {
             }
             Some(levels) => levels,
         };
+        let widened = |all: Bounds, one: Bounds| Bounds {
+            low: all.low.iter().zip(one.low).map(|(a, b)| a.min(b)).collect(),
+            high: all.high.iter().zip(one.high).map(|(a, b)| a.max(b)).collect(),
+        };
+        let is_plain = matches!(&surface.maps[..], [map] if map.bits == 8 && !map.has_alpha());
         let description = Description {
-            channels: channel_names(channels),
+            channels: names,
+            maps: if is_plain { Vec::new() } else { surface.maps },
             units,
             shape: vec![height, width, channels],
-            range: range_of(pyramid[0].view()),
+            range: photos
+                .iter()
+                .map(|pyramid| range_of(pyramid[0].view()))
+                .reduce(widened)
+                .expect("a photo"),
         };
-        pyramid.truncate(levels);
-        pyramid.reverse();
-        Ok(Self { description, levels: pyramid })
+        for pyramid in &mut photos {
+            pyramid.truncate(levels);
+            pyramid.reverse();
+        }
+        Ok(Self { description, photos })
+    }
+
+    /// The number of photos.
+    pub fn count(&self) -> usize {
+        self.photos.len()
+    }
+
+    /// A photo's `level`. Each is as likely as it is large.
+    fn pick(&self, level: usize, word: impl Fn(usize) -> usize) -> &ArrayD<f32> {
+        let mut rest = word(self.photos.iter().map(|photo| photo[level].len()).sum());
+        let holds = |image: &&ArrayD<f32>| {
+            rest.checked_sub(image.len()).map(|later| rest = later).is_none()
+        };
+        self.photos
+            .iter()
+            .map(|photo| &photo[level])
+            .find(holds)
+            .expect("the word is below the total")
     }
 }
 
@@ -90,15 +140,15 @@ impl Data for Exemplar {
     }
 
     fn levels(&self) -> usize {
-        self.levels.len()
+        self.photos[0].len()
     }
 
     /// Crops come from anywhere, and wrap around the photo's edges.
     fn batch(&self, level: usize, shape: &[usize], stream: Stream) -> ArrayD<f32> {
-        let image = &self.levels[level];
-        let planes = image.index_axis(Axis(0), 0);
         let mut crops = ndarray::Array4::zeros([0, 1, 2, 3].map(|axis| shape[axis]));
         for (item, mut crop) in crops.outer_iter_mut().enumerate() {
+            let image = self.pick(level, |bound| stream.split(0).below(item as u64, bound));
+            let planes: ArrayView3<'_, f32> = image.slice(s![0, .., .., ..]);
             let [rows, columns] = [2, 3].map(|axis| {
                 let length = image.shape()[axis];
                 let start = stream.below((2 * item + axis) as u64, length);
@@ -119,6 +169,23 @@ impl Data for Exemplar {
         let mean = if level == 0 { ArrayD::zeros(shape) } else { implied_mean(&states)? };
         Ok([states, mean])
     }
+}
+
+/// Finest first.
+fn pyramid_of(states: ArrayD<f32>, levels: usize) -> Result<Vec<ArrayD<f32>>> {
+    let mut pyramid = vec![states];
+    for finer in 0..levels - 1 {
+        pyramid.push(halve(&pyramid[finer])?);
+    }
+    Ok(pyramid)
+}
+
+fn moments_of(photos: &[Array3<f32>]) -> Moments {
+    let rows = photos.iter().map(|photo| {
+        photo.to_shape((photo.len() / photo.dim().2, photo.dim().2)).expect("as many values")
+    });
+    let rows: Vec<_> = rows.collect();
+    Moments::of_parts(&Vec::from_iter(rows.iter().map(|rows| rows.view())))
 }
 
 /// Adds levels until the coarsest can see nearly all of the variance. `pyramid` is finest first.

@@ -5,12 +5,14 @@ mod exemplar;
 mod folder;
 mod gaussian;
 mod labels;
+mod mend;
 mod rows;
 mod seamless;
 mod stack;
+mod surface;
 mod whitening;
 
-use deepframe_runtime::model::Units;
+use deepframe_runtime::model::{Map, Units};
 use deepframe_runtime::sample::noise::Stream;
 use deepframe_runtime::sample::{Bounds, Mixture};
 use ndarray::{ArrayD, ArrayViewD, Axis};
@@ -24,6 +26,7 @@ pub(crate) use rows::refuse_constant_columns;
 pub use rows::{NoiseKind, Rows};
 pub(crate) use seamless::periodic_cut;
 pub use stack::Stack;
+pub use surface::Surface;
 pub(crate) use whitening::{Moments, cholesky};
 
 use crate::Result;
@@ -62,6 +65,8 @@ pub trait Data: Sync {
 pub struct Description {
     /// A name for each channel or column.
     pub channels: Vec<String>,
+    /// The image files that the channels came from, unless they were one of 8 bits with no alpha.
+    pub maps: Vec<Map>,
     /// The map to model units.
     pub units: Units,
     /// The shape in which the data came, channels last.

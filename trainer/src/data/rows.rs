@@ -55,6 +55,7 @@ impl Rows {
         let units = Moments::of(table.rows.view()).column_units(scaling);
         let states = units.encode(table.rows.view().into_dyn())?;
         let description = Description {
+            maps: Vec::new(),
             channels: table.names,
             units,
             shape: vec![count, columns],

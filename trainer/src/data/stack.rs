@@ -71,6 +71,7 @@ impl Stack {
         };
         let original = original.unwrap_or(Size::new(width, height)?);
         let description = Description {
+            maps: Vec::new(),
             channels: channel_names(channels),
             shape: vec![count, original.height(), original.width(), channels],
             range: range_of(units.encode(stack![Axis(0), least, most].into_dyn().view())?.view()),

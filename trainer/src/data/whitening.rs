@@ -1,12 +1,14 @@
 //! Model units in which the channels have zero mean and are nearly white.
 
-use deepframe_runtime::model::Units;
+use deepframe_runtime::model::{Map, Units};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::Scaling;
 
 /// This share of the largest variance is added to each, so that faint colour noise stays faint.
 const COLOUR_FLOOR: f64 = 0.05;
+/// The variance of a map that is one value throughout, as metalness often is. It rounds back to that.
+const CONSTANT_FLOOR: f64 = 1e-12;
 /// A column that others determine keeps this share of its variance.
 const COLUMN_FLOOR: f64 = 1e-4;
 /// Below this share of its variance, what is left of a column is rounding.
@@ -22,9 +24,17 @@ pub(crate) struct Moments {
 
 impl Moments {
     pub fn of(rows: ArrayView2<'_, f32>) -> Self {
-        let (count, columns) = (rows.nrows() as f64, rows.ncols());
-        let blocks =
-            || rows.axis_chunks_iter(Axis(0), ROWS_AT_ONCE).map(|block| block.mapv(f64::from));
+        Self::of_parts(&[rows])
+    }
+
+    /// Of all the rows of `parts` together.
+    pub fn of_parts(parts: &[ArrayView2<'_, f32>]) -> Self {
+        let (count, columns) =
+            (parts.iter().map(|rows| rows.nrows() as f64).sum::<f64>(), parts[0].ncols());
+        let blocks = || {
+            let blocks = parts.iter().flat_map(|rows| rows.axis_chunks_iter(Axis(0), ROWS_AT_ONCE));
+            blocks.map(|block| block.mapv(f64::from))
+        };
         let mean = blocks()
             .fold(Array1::zeros(columns), |sum, block| sum + block.sum_axis(Axis(0)))
             / count;
@@ -32,6 +42,10 @@ impl Moments {
         let covariance =
             products.fold(Array2::zeros((columns, columns)), |sum, part| sum + part) / count;
         Self { mean, covariance }
+    }
+
+    pub fn mean(&self) -> Vec<f32> {
+        narrow(self.mean.view())
     }
 
     /// The largest eigenvalue. Squaring the matrix again and again leaves only its direction.
@@ -54,9 +68,17 @@ impl Moments {
         Some((column, (0..column).find(|&other| !is_own(left_by(other), column))))
     }
 
-    /// Colours share one scale.
-    pub fn colour_units(&self, scaling: Scaling) -> Units {
-        self.units(scaling, Array2::eye(self.mean.len()) * COLOUR_FLOOR * self.largest_variance())
+    /// Each map's colours share one scale, and its alpha has another.
+    pub fn map_units(&self, scaling: Scaling, maps: &[Map]) -> Units {
+        let mut floors = Vec::new();
+        for count in maps.iter().flat_map(|map| [map.colours(), usize::from(map.has_alpha())]) {
+            let own = floors.len()..floors.len() + count;
+            let covariance = self.covariance.slice(s![own.clone(), own.clone()]).to_owned();
+            let variance =
+                Self { mean: self.mean.slice(s![own]).to_owned(), covariance }.largest_variance();
+            floors.extend(vec![(COLOUR_FLOOR * variance).max(CONSTANT_FLOOR); count]);
+        }
+        self.units(scaling, Array2::from_diag(&Array1::from(floors)))
     }
 
     /// Each column has a scale of its own.
@@ -117,8 +139,13 @@ mod tests {
         });
         let moments = Moments::of(pixels.to_shape((1200, 3)).unwrap().view());
         assert!((moments.largest_variance() / moments.covariance[[0, 0]] - 9.0).abs() < 1e-4);
-        let (units, batch) =
-            (moments.colour_units(Scaling::Whitened), pixels.insert_axis(Axis(0)).into_dyn());
+        let (units, batch) = (
+            moments.map_units(
+                Scaling::Whitened,
+                &[Map { name: "image".into(), channels: 3, bits: 8 }],
+            ),
+            pixels.insert_axis(Axis(0)).into_dyn(),
+        );
         let states = units.encode(batch.view()).unwrap();
         assert!((states.powi(2).sum() / 1200.0 - 1.0 / 1.05).abs() < 1e-3);
         let error = units.decode::<f32>(states.view()).unwrap() - batch;

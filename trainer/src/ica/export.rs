@@ -54,6 +54,7 @@ fn card(fit: &Fit<'_>, restart: &Restart, ica: Ica) -> Card {
     let has_chain = !fit.is_tied();
     Card {
         format: FORMAT,
+        maps: Vec::new(),
         family: "ica".into(),
         rule: recipe.rule.name(),
         reference: if bounds.is_some() { Reference::Uniform } else { Reference::None },

@@ -29,6 +29,17 @@ pub enum Family {
     Ica,
 }
 
+/// How long a texture is learned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Quality {
+    /// A first look, in half a minute
+    Draft,
+    /// A few minutes
+    Normal,
+    /// A quarter of an hour
+    High,
+}
+
 /// A chain whose every step goes `share` = δ²/2σ² of the way to the auto-encoder's output.
 fn chain(steps: u32, step_size: f32, share: f32) -> Settings {
     Settings { sigma: step_size / (2.0 * share).sqrt(), step_size, steps, start: 1.0 }
@@ -42,6 +53,11 @@ impl Family {
             Self::Ica => Rule::Exact,
             _ => Rule::ShortRun,
         }
+    }
+
+    /// The optimiser whose fresh samples measure best.
+    pub fn default_ascent(self) -> Ascent {
+        if self == Self::Texture { Ascent::Muon } else { Ascent::Adam }
     }
 
     /// The layers of its network, if they can be chosen, for states of `shape`.
@@ -67,19 +83,14 @@ impl Family {
             rule,
             reference: Reference::Gaussian,
             ascent,
-            updates: 3000,
+            updates: 4500,
             learning_rate: 2e-3,
             average_decay: 0.99,
             healthy_cosine: 0.6,
             shrink_rate: 0.1,
             calming: 0.0,
             method: Method::Langevin,
-            chain: Settings {
-                sigma: 1500_f32.sqrt().recip(),
-                step_size: 0.02,
-                steps: 10,
-                start: 0.5,
-            },
+            chain: Settings { start: 0.5, ..chain(10, 0.02, 0.1) },
             sampling_steps: 10,
             batch: 2,
             chain_side: 64,
@@ -166,7 +177,7 @@ impl Family {
             (Self::Mlp | Self::Ica, _) => table,
         };
         match ascent {
-            Ascent::Adam => recipe,
+            Ascent::Adam | Ascent::Muon => recipe,
             Ascent::Sgd => Recipe { learning_rate: self.plain_rate(), ..recipe },
         }
     }
@@ -174,7 +185,7 @@ impl Family {
     /// Gradients are of the gap for one pixel or row, so a plain step depends on the family.
     fn plain_rate(self) -> f32 {
         match self {
-            Self::Texture => 0.04,
+            Self::Texture => 0.013,
             Self::Frame => 0.5,
             Self::Object => 0.1,
             Self::FrameObject => 10.0,
@@ -184,6 +195,15 @@ impl Family {
 }
 
 impl Recipe {
+    /// A `texture` recipe that takes another time.
+    pub fn of_quality(self, quality: Quality) -> Self {
+        match quality {
+            Quality::Draft => Self { updates: 400, ..self },
+            Quality::Normal => self,
+            Quality::High => Self { updates: 4 * self.updates, ..self },
+        }
+    }
+
     /// An `object` recipe under the uniform reference. At the usual rate the weights would start
     /// to circle, and their average then samples badly.
     pub fn between_walls(self) -> Self {

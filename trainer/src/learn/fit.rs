@@ -210,6 +210,7 @@ impl<'a> Fit<'a> {
             reference: self.recipe.reference,
             bounds: self.bounds().cloned(),
             channels: description.channels.clone(),
+            maps: description.maps.clone(),
             units: description.units.clone(),
             sampler: self.recipe.method,
             jumps: self.jumps.clone(),

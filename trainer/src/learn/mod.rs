@@ -12,7 +12,7 @@ mod recipe;
 mod shard;
 
 pub use chain::{ChainEnd, ChainRunner, step_graph, sweep_graph};
-pub use defaults::Family;
+pub use defaults::{Family, Quality};
 pub use fit::{Fit, GRAPH_NAMES, Progress, Trained};
 pub use gain::calibrated_gain;
 pub use optimiser::Ascent;

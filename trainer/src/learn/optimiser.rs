@@ -3,11 +3,15 @@
 use ndarray::ArrayD;
 
 use crate::Result;
-use crate::graph::{Graph, Onnx};
+use crate::graph::{Graph, Onnx, Value};
 use crate::network::Parameter;
 use crate::session::{Buffer, Program};
 
 const EPSILON: f32 = 1e-8;
+/// Muon's quintic, which lifts small singular values fast and leaves all within about 0.3 of 1.
+const NEWTON_SCHULZ: [f32; 3] = [3.4445, -4.775, 2.0315];
+/// The root mean square of Muon's direction: that of Adam's on a noisy gradient, so one rate suits both.
+const MUON_SIZE: f32 = 0.5;
 
 /// The share that each moving average keeps at an update.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +29,8 @@ pub(crate) struct Decays {
 pub enum Ascent {
     /// Adam
     Adam,
+    /// Muon for matrices and filters, and Adam for the rest
+    Muon,
     /// Plain gradient ascent: the rate times the gradient
     Sgd,
 }
@@ -33,7 +39,7 @@ impl Ascent {
     /// The tensors that it keeps for each parameter.
     fn roles(self) -> &'static [&'static str] {
         match self {
-            Self::Adam => &["weights", "average", "momentum", "square"],
+            Self::Adam | Self::Muon => &["weights", "average", "momentum", "square"],
             Self::Sgd => &["weights", "average"],
         }
     }
@@ -58,11 +64,14 @@ pub(crate) fn update_graph(
             / shards as f32;
         let (step, moments) = match ascent {
             Ascent::Sgd => (rate * gradient, vec![]),
-            Ascent::Adam => {
+            Ascent::Adam | Ascent::Muon => {
                 let momentum = decays.momentum * state[2][i] + (1.0 - decays.momentum) * gradient;
                 let square =
                     decays.square * state[3][i] + (1.0 - decays.square) * gradient * gradient;
-                (rate * momentum / (square.sqrt() + EPSILON), vec![momentum, square])
+                let direction =
+                    orthogonal(momentum, &parameter.shape).filter(|_| ascent == Ascent::Muon);
+                let direction = direction.unwrap_or_else(|| momentum / (square.sqrt() + EPSILON));
+                (rate * direction, vec![momentum, square])
             }
         };
         let weights = (state[0][i] + step) * shrinkage;
@@ -73,6 +82,24 @@ pub(crate) fn update_graph(
         }
     }
     graph.to_onnx("update", &outputs.concat())
+}
+
+/// Muon's step: the momentum as a matrix, with each singular value brought near 1. A photo's
+/// gradient is nearly all in a few directions, and Adam hardly moves along the faint ones.
+/// `None` for a tensor that is no matrix.
+fn orthogonal<'g>(momentum: Value<'g>, shape: &[usize]) -> Option<Value<'g>> {
+    let (rows, columns) = (*shape.first()?, shape[1..].iter().product::<usize>());
+    (rows.min(columns) > 1).then(|| {
+        let turned = |matrix: Value<'g>| if rows > columns { matrix.transpose() } else { matrix };
+        let matrix = turned(momentum.reshape(vec![rows.into(), columns.into()]));
+        let start = matrix / ((matrix * matrix).sum_all().sqrt() + EPSILON);
+        let [a, b, c] = NEWTON_SCHULZ;
+        let end = (0..5).fold(start, |x, _| {
+            let gram = x.matmul(x.transpose());
+            x * a + (gram * b + gram.matmul(gram) * c).matmul(x)
+        });
+        turned(end).reshape(momentum.shape()) * (MUON_SIZE * (rows.max(columns) as f32).sqrt())
+    })
 }
 
 /// The weights of one level and the optimiser's state. After the first update they live on the device.
@@ -113,7 +140,7 @@ impl Optimiser {
         self.updates = self.updates.saturating_add(1);
         let correction = match self.ascent {
             // Both moments start at zero; this undoes the bias.
-            Ascent::Adam => {
+            Ascent::Adam | Ascent::Muon => {
                 (1.0 - self.decays.square.powi(self.updates)).sqrt()
                     / (1.0 - self.decays.momentum.powi(self.updates))
             }
@@ -154,6 +181,23 @@ mod tests {
             optimiser.update(&mut program, gradients.iter(), 0.25, 1.0).unwrap();
             assert_eq!(optimiser.weights()[0].to_scalar().unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn muon_keeps_a_gradients_directions_and_evens_their_sizes() {
+        let (graph, device) = (Graph::default(), Device::open(DeviceChoice::Cpu, &|_| ()).unwrap());
+        let step = orthogonal(graph.input("momentum", [3, 1, 2]), &[3, 1, 2]).unwrap();
+        let mut program =
+            device.compile(&graph.to_onnx("muon", &[("step", step)]).unwrap(), 1).unwrap();
+        let momentum =
+            ArrayD::from_shape_vec(vec![3, 1, 2], vec![0.0, 100.0, -1.0, 0.0, 0.0, 0.0]).unwrap();
+        let step = program.run([&momentum.into()]).unwrap()[0].to_array().unwrap()
+            / (MUON_SIZE * 3_f32.sqrt());
+        let expected = [0.0, 1.0, -1.0, 0.0, 0.0, 0.0];
+        assert!(
+            step.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 0.35 * f32::abs(b)),
+            "{step}"
+        );
     }
 
     #[test]

@@ -55,6 +55,7 @@ impl Imported {
         let channels = self.channels();
         let card = Card {
             format: FORMAT,
+            maps: Vec::new(),
             family: "imported".into(),
             rule: "none".into(),
             reference: Reference::Gaussian,

@@ -1,9 +1,11 @@
-//! DeepFRAME for textures: F(x) = Σ over layers, channels and positions of h · map.
+//! DeepFRAME for textures: F(x) = Σ over layers, channels and positions of h · map + q · map².
 
 use super::{Activation, Architecture, Network, Parameter, Start, any_size, total};
 use crate::graph::{Convolution, Dim, Padding, Value};
 
-const GAIN: f32 = 4.0;
+const GAIN: f32 = 12.0;
+/// The squares let a layer set each channel's variance, and not only its mean. They learn more slowly.
+const SQUARE_GAIN: f32 = 0.3;
 
 /// One level of a stationary texture model.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +28,7 @@ impl Texture {
         first.into_iter().chain(std::iter::repeat((2 * width, 3, 1))).take(depth)
     }
 
-    /// Each layer's h · map, and the pixels that one of its positions stands for.
+    /// Each layer's h · map + q · map², and the pixels that one of its positions stands for.
     fn weighted_maps<'g>(
         &self,
         x: Value<'g>,
@@ -35,14 +37,14 @@ impl Texture {
     ) -> impl Iterator<Item = (Value<'g>, usize)> {
         let (mut map, mut pixels) = (x, 1);
         self.layers().zip(weights.as_chunks().0).map(
-            move |((_, _, stride), &[filters, bias, head])| {
+            move |((_, _, stride), &[filters, bias, head, square])| {
                 map = self.architecture.activation.of(map.conv(
                     filters,
                     Some(bias),
                     Convolution { stride, padding },
                 ));
                 pixels *= stride * stride;
-                (map * head, pixels)
+                (map * map * (square * SQUARE_GAIN) + map * head, pixels)
             },
         )
     }
@@ -76,6 +78,7 @@ impl Network for Texture {
                 Parameter::new("filters", index, &[filters, depth, kernel, kernel], fan_in.clone()),
                 Parameter::new("bias", index, &[filters], fan_in),
                 Parameter::new("head", index, &[1, filters, 1, 1], Start::Normal(0.05)),
+                Parameter::new("square", index, &[1, filters, 1, 1], Start::Normal(0.0)),
             ]
         };
         self.layers().enumerate().flat_map(layer).collect()

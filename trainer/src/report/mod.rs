@@ -8,9 +8,9 @@ mod picture;
 mod rows;
 mod statistics;
 
-use deepframe_runtime::model::Domain;
+use deepframe_runtime::model::{Domain, Map};
 use deepframe_runtime::{Model, Sampler};
-use ndarray::ArrayD;
+use ndarray::{ArrayD, Axis};
 
 use chart::{Chart, Series};
 pub use comparison::{Comparison, Lesson, Verdict};
@@ -67,19 +67,26 @@ impl Report<'_> {
         let Comparison { data, fresh, .. } = self.comparison;
         // Pixels that came in another range than 0..1 are shown in their own.
         let white = data.fold(0.0_f32, |most, &value| most.max(value));
-        let shown = |images: &ArrayD<f32>| {
-            picture::tag(
-                (picture::sheet(images.view()) / if white > 2.0 { white } else { 1.0 }).view(),
-            )
-        };
-        Ok(section(
-            "Data and fresh samples",
-            "",
-            [
-                figure(&shown(data)?, "Data"),
-                figure(&shown(fresh)?, "Fresh samples from the exported file"),
-            ],
-        ))
+        let (maps, mut figures, mut first) = (&self.model.card().maps, Vec::new(), 0);
+        let whole = Map { name: String::new(), channels: data.shape()[3], bits: 8 };
+        for map in if maps.is_empty() { std::slice::from_ref(&whole) } else { maps } {
+            let shown = if maps.is_empty() { map.channels } else { map.colours() };
+            for (images, caption) in
+                [(data, "Data"), (fresh, "Fresh samples from the exported file")]
+            {
+                let images = images.slice_axis(Axis(3), (first..first + shown).into());
+                let sheet = picture::sheet(images)
+                    / if white > 2.0 && maps.is_empty() { white } else { 1.0 };
+                let caption = if maps.len() > 1 {
+                    format!("{caption}: {}", map.name)
+                } else {
+                    caption.into()
+                };
+                figures.push(figure(&picture::tag(sheet.view())?, &caption));
+            }
+            first += map.channels;
+        }
+        Ok(section("Data and fresh samples", "", figures))
     }
 
     fn curves(&self) -> Result<String> {

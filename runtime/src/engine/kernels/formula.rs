@@ -2,6 +2,7 @@
 
 use super::aligned::Aligned;
 use super::functions::{erf, exp, sigmoid, softplus, tanh};
+use super::simd::Vector;
 
 /// About this many values are worked on at a time.
 const CHUNK: usize = 512;
@@ -22,6 +23,10 @@ pub(crate) enum Operation {
     Tanh,
     Sigmoid,
     Softplus,
+    /// a·sigmoid(a).
+    Silu,
+    /// a times the derivative of that at b.
+    SiluGradient,
     Clip([f32; 2]),
     /// a where b is above zero, and `leak`·a elsewhere.
     Gate {
@@ -71,7 +76,12 @@ impl Formula {
 
     /// `inputs` are as long as `out`, and start on a pixel.
     #[inline(always)]
-    pub(super) fn evaluate(&self, inputs: &[&[f32]], out: &mut [f32], scratch: &mut Aligned) {
+    pub(super) fn evaluate<V: Vector>(
+        &self,
+        inputs: &[&[f32]],
+        out: &mut [f32],
+        scratch: &mut Aligned,
+    ) {
         let Some(last) = self.steps.len().checked_sub(1) else {
             return out.copy_from_slice(inputs[0]);
         };
@@ -85,7 +95,7 @@ impl Formula {
                     Operand::Step(step) => &earlier[step * self.chunk..],
                 };
                 let (a, b) = (values(operands[0]), values(operands[1]));
-                operation.apply(a, b, if step == last { out } else { &mut free[..out.len()] });
+                operation.apply::<V>(a, b, if step == last { out } else { &mut free[..out.len()] });
             }
         }
     }
@@ -93,7 +103,7 @@ impl Formula {
 
 impl Operation {
     #[inline(always)]
-    fn apply(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
+    fn apply<V: Vector>(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
         macro_rules! each {
             (|$a:ident, $b:pat_param| $value:expr) => {
                 for ((out, &$a), &$b) in out.iter_mut().zip(a).zip(b) {
@@ -110,11 +120,16 @@ impl Operation {
             Self::Neg => each!(|a, _| -a),
             Self::Abs => each!(|a, _| a.abs()),
             Self::Sqrt => each!(|a, _| a.sqrt()),
-            Self::Exp => each!(|a, _| exp(a)),
-            Self::Erf => each!(|a, _| erf(a)),
-            Self::Tanh => each!(|a, _| tanh(a)),
-            Self::Sigmoid => each!(|a, _| sigmoid(a)),
-            Self::Softplus => each!(|a, _| softplus(a)),
+            Self::Exp => each!(|a, _| exp::<V>(a)),
+            Self::Erf => each!(|a, _| erf::<V>(a)),
+            Self::Tanh => each!(|a, _| tanh::<V>(a)),
+            Self::Sigmoid => each!(|a, _| sigmoid::<V>(a)),
+            Self::Softplus => each!(|a, _| softplus::<V>(a)),
+            Self::Silu => each!(|a, _| a * sigmoid::<V>(a)),
+            Self::SiluGradient => each!(|a, b| {
+                let share = sigmoid::<V>(b);
+                a * share * V::mul_add(b, 1.0 - share, 1.0)
+            }),
             Self::Clip([low, high]) => {
                 each!(|a, _| if a < low {
                     low

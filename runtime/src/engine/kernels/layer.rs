@@ -197,7 +197,7 @@ impl Kernel for Job<'_> {
             // SAFETY: bands do not overlap.
             unsafe {
                 let results = output.begin(at, columns.len(), &mut scratch.results);
-                layer.formula.evaluate(&operands, results, &mut scratch.steps);
+                layer.formula.evaluate::<V>(&operands, results, &mut scratch.steps);
                 output.finish(at, columns.len(), &scratch.results);
             }
         }

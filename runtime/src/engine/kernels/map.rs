@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 
 use super::ahead::Area;
 use super::aligned::Aligned;
 use super::cells::Pitch;
+use super::halves;
 
 /// How a tensor holds its maps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,7 +147,7 @@ impl Map<'_> {
         match self.values {
             Values::Pixels(values) => pixels.copy_from_slice(&values[shape.pixel(at)..][..length]),
             Values::HalfPixels(values) => {
-                values[shape.pixel(at)..][..length].convert_to_f32_slice(pixels)
+                halves::widen(&values[shape.pixel(at)..][..length], pixels)
             }
             // A count of channels that is known to the compiler lets it shuffle whole vectors.
             Values::Planes(values) if shape.channels == 3 => {
@@ -260,8 +260,10 @@ impl<'a> Target<'a> {
                 Values::Pixels(_) => (),
                 Values::HalfPixels(values) => {
                     let length = count * shape.channels;
-                    std::slice::from_raw_parts_mut(values.add(shape.pixel(at)), length)
-                        .convert_from_f32_slice(pixels);
+                    halves::round(
+                        pixels,
+                        std::slice::from_raw_parts_mut(values.add(shape.pixel(at)), length),
+                    );
                 }
                 Values::Planes(values) => {
                     let plane = |channel| {

@@ -12,6 +12,7 @@ mod direct;
 mod filter;
 mod formula;
 mod functions;
+mod halves;
 mod layer;
 mod map;
 mod op;

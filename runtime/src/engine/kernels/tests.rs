@@ -233,7 +233,8 @@ fn every_method_on_every_path_matches_a_naive_convolution() {
     on_every_path(|path| {
         let mut seen = BTreeSet::new();
         for (number, case) in cases.iter().enumerate() {
-            let size = case.expected.pow2().mean().unwrap().sqrt();
+            // A few outputs may all be small by cancelling, while their terms are not.
+            let size = case.expected.pow2().mean().unwrap().sqrt().max(1.0);
             for choice in case.choices(path) {
                 for (at, actual) in
                     case.compute(path, choice, &case.input, number / 4).indexed_iter()
@@ -340,7 +341,7 @@ fn erf(x: f64) -> f64 {
 #[test]
 fn every_operation_matches_its_definition() {
     type Definition = fn(f64, f64) -> f64;
-    let definitions: [(Operation, Definition); 16] = [
+    let definitions: [(Operation, Definition); 18] = [
         (Operation::Identity, |a, _| a),
         (Operation::Add, |a, b| a + b),
         (Operation::Sub, |a, b| a - b),
@@ -354,6 +355,10 @@ fn every_operation_matches_its_definition() {
         (Operation::Tanh, |a, _| a.tanh()),
         (Operation::Sigmoid, |a, _| 1.0 / (1.0 + (-a).exp())),
         (Operation::Softplus, |a, _| a.max(0.0) + (-a.abs()).exp().ln_1p()),
+        (Operation::Silu, |a, _| a / (1.0 + (-a.max(-60.0)).exp())),
+        (Operation::SiluGradient, |a, b| {
+            a * (1.0 + (-b).exp() * (1.0 + b)) / (1.0 + (-b).exp()).powi(2)
+        }),
         (Operation::Clip([-1.0, 2.0]), |a, _| a.clamp(-1.0, 2.0)),
         (Operation::Gate { leak: 0.25 }, |a, b| if b > 0.0 { a } else { a / 4.0 }),
         (Operation::Lookup(vec![5.0, 6.0]), |a, _| match a as i64 {

@@ -121,6 +121,12 @@ pub(crate) trait Vector: Copy {
 
     fn splat(value: f32) -> Self;
 
+    /// a·b + c, for loops that the compiler vectorises.
+    #[inline(always)]
+    fn mul_add(a: f32, b: f32, c: f32) -> f32 {
+        a.mul_add(b, c)
+    }
+
     /// # Safety
     /// `LANES` values can be read at `source`.
     unsafe fn load(source: *const f32) -> Self;

@@ -12,6 +12,12 @@ impl<const N: usize> Vector for [f32; N] {
         [value; N]
     }
 
+    /// Without the instruction, a fused one is a slow library call.
+    #[inline(always)]
+    fn mul_add(a: f32, b: f32, c: f32) -> f32 {
+        a * b + c
+    }
+
     #[inline(always)]
     unsafe fn load(source: *const f32) -> Self {
         // SAFETY: the caller vouches for N values, and an array is aligned like its elements.
@@ -26,7 +32,6 @@ impl<const N: usize> Vector for [f32; N] {
 
     #[inline(always)]
     fn add_product(mut self, a: Self, b: Self) -> Self {
-        // Without the instruction, `mul_add` is a slow library call.
         for lane in 0..N {
             self[lane] += a[lane] * b[lane];
         }
