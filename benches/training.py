@@ -26,25 +26,42 @@ class Texture(torch.nn.Module):
         super().__init__()
         self.layers = torch.nn.ModuleList(torch.nn.Conv2d(*layer) for layer in LAYERS)
         self.heads = torch.nn.ParameterList(0.05 * torch.randn(layer[1]) for layer in LAYERS)
+        self.squares = torch.nn.ParameterList(torch.zeros(layer[1]) for layer in LAYERS)
 
     def forward(self, x: torch.Tensor, wraps: bool) -> torch.Tensor:
         """The batch's mean F for one pixel."""
         total = torch.zeros(())
-        for layer, head in zip(self.layers, self.heads, strict=True):
+        for layer, head, square in zip(self.layers, self.heads, self.squares, strict=True):
             x = functional.pad(x, (1, 1, 1, 1), "circular") if wraps else x
             x = functional.leaky_relu(layer(x), 0.1)
-            total = total + 4 * x.mean((0, 2, 3)) @ head
+            total = total + 12 * (x.mean((0, 2, 3)) @ head + 0.3 * (x * x).mean((0, 2, 3)) @ square)
         return total
+
+
+def orthogonal(momentum: torch.Tensor) -> torch.Tensor:
+    x = momentum.flatten(1) / momentum.norm()
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return x.view_as(momentum)
 
 
 def pytorch(compiled: bool) -> Callable[[], float]:
     net, photo = Texture(), torch.randn(CHAINS, 3, 512, 512)
-    adam = torch.optim.Adam(net.parameters(), 1e-5, (0.5, 0.99), maximize=True)
+    filters = {
+        weights: torch.zeros_like(weights) for weights in net.parameters() if weights.ndim > 1
+    }
+    adam = torch.optim.Adam(
+        [weights for weights in net.parameters() if weights.ndim == 1],
+        1e-5,
+        (0.5, 0.99),
+        maximize=True,
+    )
     average = [weights.detach().clone() for weights in net.parameters()]
     pull = torch.func.grad(lambda x: net(x, True) * CHAINS * CHAIN_SIDE**2)
 
     def step(x: torch.Tensor) -> torch.Tensor:
-        return x + 0.3 * (pull(x) - x) + 0.02 * torch.randn_like(x)
+        return x + 0.1 * (pull(x) - x) + 0.02 * torch.randn_like(x)
 
     advance, score = (torch.compile(step), torch.compile(net)) if compiled else (step, net)
 
@@ -54,9 +71,11 @@ def pytorch(compiled: bool) -> Callable[[], float]:
             for _ in range(STEPS):
                 x = advance(x)
         crops = photo[..., :CROP_SIDE, :CROP_SIDE]
-        adam.zero_grad()
+        net.zero_grad()
         (score(crops + 0.04 * torch.randn_like(crops), False) - score(x, True)).backward()
         adam.step()
+        for weights, momentum in filters.items():
+            weights.data += 1e-5 * orthogonal(momentum.lerp_(weights.grad, 0.5))
         for kept, weights in zip(average, net.parameters(), strict=True):
             kept.lerp_(weights.detach(), 0.01)
         return 1e3 * (time.perf_counter() - began)
