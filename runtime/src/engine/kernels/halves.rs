@@ -5,21 +5,23 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 pub(super) fn widen(halves: &[f16], values: &mut [f32]) {
-    let done = 0;
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the CPU has the instructions.
-    let done =
-        if is_x86_feature_detected!("f16c") { unsafe { x86::widen(halves, values) } } else { done };
-    halves[done..].convert_to_f32_slice(&mut values[done..]);
+    if is_x86_feature_detected!("f16c") {
+        // SAFETY: the CPU has the instructions.
+        let done = unsafe { x86::widen(halves, values) };
+        return halves[done..].convert_to_f32_slice(&mut values[done..]);
+    }
+    halves.convert_to_f32_slice(values);
 }
 
 pub(super) fn round(values: &[f32], halves: &mut [f16]) {
-    let done = 0;
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the CPU has the instructions.
-    let done =
-        if is_x86_feature_detected!("f16c") { unsafe { x86::round(values, halves) } } else { done };
-    halves[done..].convert_from_f32_slice(&values[done..]);
+    if is_x86_feature_detected!("f16c") {
+        // SAFETY: the CPU has the instructions.
+        let done = unsafe { x86::round(values, halves) };
+        return halves[done..].convert_from_f32_slice(&values[done..]);
+    }
+    halves.convert_from_f32_slice(values);
 }
 
 /// Each converts whole vectors, and says how many values that was.
