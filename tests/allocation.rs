@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use deepframe_runtime::sample::langevin::Chains;
@@ -20,12 +21,17 @@ mod support;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
+thread_local! {
+    /// Threads that take no part allocate as they start and end, whenever that is.
+    static IS_WATCHED: Cell<bool> = const { Cell::new(false) };
+}
+
 struct Counting;
 
 // SAFETY: the system's allocator does all the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
+        ALLOCATIONS.fetch_add(IS_WATCHED.get().into(), Relaxed);
         // SAFETY: the contract is the same.
         unsafe { System.alloc(layout) }
     }
@@ -54,7 +60,8 @@ fn allocations(
         support::sampler(&file, options),
         Bounds { low: vec![-2.0; shape[1]], high: vec![2.0; shape[1]] },
     );
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads).build().unwrap();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads);
+    let pool = pool.start_handler(|_| IS_WATCHED.set(true)).build().unwrap();
     pool.install(|| {
         let (energy, process) =
             (sampler.energy(0).unwrap(), Process { bounds: Some(&bounds), ..settings.into() });
