@@ -20,10 +20,11 @@ use ndarray::{Array3, ArrayD};
 mod support;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+/// Threads of other pools allocate as they start and end, whenever that is.
+static WATCHED_POOL: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// Threads that take no part allocate as they start and end, whenever that is.
-    static IS_WATCHED: Cell<bool> = const { Cell::new(false) };
+    static POOL: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
 struct Counting;
@@ -31,7 +32,7 @@ struct Counting;
 // SAFETY: the system's allocator does all the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(IS_WATCHED.get().into(), Relaxed);
+        ALLOCATIONS.fetch_add((POOL.get() == WATCHED_POOL.load(Relaxed)).into(), Relaxed);
         // SAFETY: the contract is the same.
         unsafe { System.alloc(layout) }
     }
@@ -61,7 +62,8 @@ fn allocations(
         Bounds { low: vec![-2.0; shape[1]], high: vec![2.0; shape[1]] },
     );
     let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads);
-    let pool = pool.start_handler(|_| IS_WATCHED.set(true)).build().unwrap();
+    let number = WATCHED_POOL.fetch_add(1, Relaxed) + 1;
+    let pool = pool.start_handler(move |_| POOL.set(number)).build().unwrap();
     pool.install(|| {
         let (energy, process) =
             (sampler.energy(0).unwrap(), Process { bounds: Some(&bounds), ..settings.into() });

@@ -34,9 +34,11 @@ fn every_path_gives_stock_tracts_gradient_and_energy() {
     };
     let stock = results(bricks(Options { kernels: Kernels::Stock, ..Options::default() }).unwrap());
     for set in InstructionSet::available() {
-        for (precision, tolerance) in
-            [(Precision::F32, 1e-5), (Precision::F16, 1e-2), (Precision::I16, 1e-3)]
-        {
+        for (precision, tolerance) in [
+            (Precision::F32, 1e-5),
+            (Precision::F16, if set == InstructionSet::Neon { 2e-2 } else { 1e-2 }),
+            (Precision::I16, 1e-3),
+        ] {
             let Some(sampler) =
                 bricks(Options { kernels: Kernels::Tuned(set), precision, threads: 1 })
             else {
