@@ -10,6 +10,8 @@ pub(super) fn pull_back<'g>(y: Value<'g>, position: usize, dy: Value<'g>) -> Opt
     let operands: Vec<Value<'g>> = node.inputs.iter().map(|&index| y.graph.value(index)).collect();
     let x = operands[position];
     match &node.op {
+        // One pass over a large map, in place of two and their sum.
+        Op::Mul if node.inputs[0] == node.inputs[1] => (position == 0).then(|| dy * 2.0 * x),
         Op::Add | Op::Sub | Op::Mul | Op::Div => {
             Some(unbroadcast(arithmetic(&node.op, y, operands[1 - position], x, position, dy), x))
         }

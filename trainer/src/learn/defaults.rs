@@ -36,7 +36,7 @@ pub enum Quality {
     Draft,
     /// A few minutes
     Normal,
-    /// A quarter of an hour
+    /// Four times as long
     High,
 }
 
