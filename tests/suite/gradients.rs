@@ -179,7 +179,7 @@ fn check_network(network: &dyn Network, states: &[usize], scale: f32) {
 
 #[test]
 fn every_family_for_states_and_weights() {
-    check_network(&Texture { channels: 1, architecture: Texture::DEFAULT }, &[1, 1, 5, 6], 1e-6);
+    check_network(&Texture { channels: 1, architecture: Texture::DEFAULT }, &[1, 1, 5, 6], 1e-3);
     let small = |activation| Architecture { depth: 2, width: 3, activation };
     check_network(
         &Object { shape: [2, 7, 6], architecture: small(Activation::Silu) },
