@@ -18,6 +18,7 @@
 
 #[cfg(feature = "cli")]
 pub mod cli;
+mod contain;
 mod element;
 mod engine;
 mod error;

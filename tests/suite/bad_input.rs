@@ -1,18 +1,9 @@
 //! Bad input gets one line that names the cause, and no file is changed.
 
-use deepframe_runtime::{Model, Options, Sampler, Size, Synthesis};
 use image::{GrayImage, Luma};
-use prost::Message;
-use tract_onnx::pb::ModelProto;
 
+use crate::support::edited;
 use crate::support::workspace::Workspace;
-use crate::support::{Random, damage};
-
-fn edited(file: &[u8], edit: impl FnOnce(&mut ModelProto)) -> Vec<u8> {
-    let mut model = ModelProto::decode(file).unwrap();
-    edit(&mut model);
-    model.encode_to_vec()
-}
 
 #[test]
 fn a_missing_truncated_or_foreign_model() {
@@ -61,25 +52,6 @@ fn a_missing_truncated_or_foreign_model() {
     ] {
         workspace.refuse(&format!("runtime {command}"), 1, "cannot read none.onnx");
     }
-}
-
-#[test]
-fn a_damaged_graph_fails_or_runs_but_never_panics() {
-    let good = Workspace::new().read("gravel.onnx");
-    let request = Synthesis {
-        size: Some(Size::new(16, 16).unwrap()),
-        steps: Some(1),
-        ..Synthesis::default()
-    };
-    let mut failures = 0;
-    for seed in 0..150 {
-        let file = edited(&good, |model| damage(model, &mut Random::new(seed)));
-        let sample = Model::from_bytes(&file).and_then(|model| {
-            Sampler::new(&model, Options::default())?.synthesize::<f32>(&request)
-        });
-        failures += usize::from(sample.is_err());
-    }
-    assert!(failures > 50, "{failures}");
 }
 
 #[test]
@@ -222,20 +194,6 @@ fn cuda_is_used_or_refused_and_never_quietly_replaced() {
             outcome.stderr
         ),
     }
-}
-
-#[test]
-fn a_diverged_fit_leaves_the_old_model() {
-    let workspace = Workspace::new();
-    let before = workspace.files();
-    for rate in ["2", "1e30"] {
-        let outcome = workspace.run(&format!(
-            "trainer fit photo.png -o gravel.onnx --updates 20 --learning-rate {rate}"
-        ));
-        assert_eq!(outcome.status, Some(1));
-        assert!(outcome.stderr.contains("error: training diverged"), "{}", outcome.stderr);
-    }
-    assert!(workspace.files() == before);
 }
 
 #[test]

@@ -206,3 +206,18 @@ fn a_model_from_the_first_release_gives_the_sample_that_it_gave_then() {
         .succeed("runtime synthesize old.onnx --size 32x32 --steps 1 --precision f32 -o new.npy");
     assert!(relative_error(&workspace.array("new.npy"), &workspace.array("old.npy")) < 1e-2);
 }
+
+#[test]
+fn both_commands_give_their_version_and_completions() {
+    let workspace = Workspace::new();
+    for (name, flag) in [("trainer", "resume"), ("runtime", "make-tile")] {
+        assert_eq!(
+            workspace.succeed(&format!("{name} --version")).stdout,
+            format!("{name} {}\n", env!("CARGO_PKG_VERSION"))
+        );
+        for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+            let script = workspace.succeed(&format!("{name} completions {shell}")).stdout;
+            assert!(script.contains(name) && script.contains(flag), "{shell}");
+        }
+    }
+}

@@ -30,6 +30,9 @@ pub enum Error {
     /// Training left the finite numbers, or the range of the data.
     #[error("training diverged {0}; a lower --learning-rate may help")]
     Diverged(String),
+    /// A checkpoint is damaged, or of another fit.
+    #[error("{0}")]
+    Checkpoint(String),
     /// A picture or chart could not be made.
     #[error("cannot draw the report: {0}")]
     Report(String),

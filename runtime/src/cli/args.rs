@@ -33,6 +33,8 @@ pub(super) enum Command {
     Info(Info),
     /// Time one whole Langevin step at the finest level
     Bench(Bench),
+    /// Print a shell's completion script
+    Completions(super::Completions),
 }
 
 #[derive(Debug, clap::Args)]

@@ -11,7 +11,7 @@ mod unmix;
 use std::process::ExitCode;
 
 use args::Command;
-pub use process::{WrongUsage, notice, run, thread_count};
+pub use process::{Completions, WrongUsage, notice, run, thread_count};
 
 /// Runs the `runtime` command on the process's arguments.
 pub fn main() -> ExitCode {
@@ -24,6 +24,7 @@ pub fn main() -> ExitCode {
             Command::Unmix(args) => unmix::unmix(&args, options),
             Command::Info(args) => inspect::info(&args, options),
             Command::Bench(args) => inspect::bench(&args, options),
+            Command::Completions(args) => args.print::<args::Args>(),
         }
     })
 }

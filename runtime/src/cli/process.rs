@@ -8,15 +8,35 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 
 use crate::Options;
+use crate::contain::silence_contained_panics;
 
 /// Arguments that parse, and do not go together.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct WrongUsage(pub String);
 
+/// The `completions` command.
+#[derive(Debug, clap::Args)]
+pub struct Completions {
+    /// The shell that will read the script
+    #[arg(value_enum)]
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    /// Prints the script that completes the arguments `A`.
+    pub fn print<A: clap::Parser>(&self) -> anyhow::Result<()> {
+        let (mut command, mut script) = (A::command(), Vec::new());
+        let name = command.get_name().to_owned();
+        clap_complete::generate(self.shell, &mut command, name, &mut script);
+        Ok(io::stdout().write_all(&script)?)
+    }
+}
+
 /// Parses the arguments and runs `command`. A failure is one line on stderr, and the exit status
 /// is 1, or 2 for wrong usage.
 pub fn run<A: clap::Parser>(command: impl FnOnce(A) -> anyhow::Result<()>) -> ExitCode {
+    silence_contained_panics();
     let args = match A::try_parse() {
         Ok(args) => args,
         Err(error) if error.kind() == ErrorKind::ValueValidation => {

@@ -14,7 +14,7 @@ use super::part::{Part, Stretch};
 use super::plan::{Plan, Request, Runs};
 use super::tiled::Tiled;
 use super::tiles::{Grid, Tiling};
-use super::{engine_error, lock};
+use super::{engine_error, guarded, lock};
 use crate::model::Domain;
 use crate::sample::Energy;
 use crate::{Error, Kernels, Model, Options, Precision, Result};
@@ -98,7 +98,8 @@ impl LevelGraph {
         };
         let request =
             Request { graph: &self.graph, options, inputs, outputs: &outputs, aligned_tile };
-        let plan = Arc::new(request.plan([&[batch], &key.item[..]].concat(), tuned_batch)?);
+        let plan =
+            Arc::new(guarded(|| request.plan([&[batch], &key.item[..]].concat(), tuned_batch))?);
         let mut plans = lock(&self.plans);
         if plans.len() == KEPT_PLANS {
             plans.clear();

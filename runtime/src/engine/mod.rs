@@ -11,6 +11,7 @@ mod fusion;
 mod graph;
 mod kernels;
 mod level;
+mod limits;
 mod locality;
 mod options;
 mod part;
@@ -24,6 +25,7 @@ mod tiles;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use tract_onnx::prelude::{TractError, TractResult};
 
 pub use kernels::InstructionSet;
 pub(crate) use kernels::{Kernel, Vector};
@@ -32,6 +34,7 @@ use level::LevelGraph;
 pub use options::{Kernels, Options, Precision};
 pub(crate) use part::Stretch;
 
+use crate::contain::contained;
 use crate::{Error, Model, Result};
 
 /// Every level of one model, and the threads that run them.
@@ -76,10 +79,15 @@ impl Engine {
 }
 
 /// tract's causes can run to many lines; the outermost names the node, and the innermost the fault.
-fn engine_error(error: tract_onnx::prelude::TractError) -> Error {
+fn engine_error(error: TractError) -> Error {
     let (outer, inner) = (error.to_string(), error.root_cause().to_string());
     let both = if outer == inner { outer } else { format!("{outer}: {inner}") };
     Error::Engine(both.lines().next().unwrap_or_default().into())
+}
+
+/// Runs tract on a graph that may be damaged.
+fn guarded<T>(work: impl FnOnce() -> TractResult<T>) -> TractResult<T> {
+    contained(work).map_err(|reason| TractError::msg(format!("it is malformed ({reason})")))?
 }
 
 /// These maps are only caches, so a panic on another thread leaves nothing in them to distrust.

@@ -20,9 +20,10 @@ use super::facts::Facts;
 use super::fusion::fusions;
 use super::graph::Graph;
 use super::kernels::{Tuned, Turn, round_to_half_op};
+use super::limits::check_values;
 use super::locality::Locality;
-use super::lock;
 use super::rewrite::{Rewritten, Target, is_own};
+use super::{guarded, lock};
 use crate::model::{Constant, OPSET};
 use crate::{Kernels, Options};
 
@@ -53,7 +54,9 @@ impl Request<'_> {
         let mut rewritten = Rewritten::new(self.graph, self.outputs, self.options.precision);
         if let Kernels::Tuned(set) = self.options.kernels {
             let batch = std::mem::replace(&mut shape[0], tuned_batch);
-            let facts = Facts::of(self.graph, self.parse(&rewritten, &shape)?)?;
+            let mut whole = self.parse(&rewritten, &shape)?;
+            check_values(&mut whole, &shape)?;
+            let facts = Facts::of(self.graph, whole)?;
             let fusions = fusions(self.graph, &facts, self.outputs, self.aligned_tile.is_some());
             rewritten.make_room(&fusions, self.outputs, &facts);
             if batch != tuned_batch && !rewritten.is_all_tuned() {
@@ -63,6 +66,8 @@ impl Request<'_> {
             let machine = self.options.machine(set);
             let target = Target { facts: &facts, set, machine, aligned_tile: self.aligned_tile };
             rewritten.tune(fusions, self.outputs, target);
+        } else {
+            check_values(&mut self.parse(&rewritten, &shape)?, &shape)?;
         }
         rewritten.round();
         let mut model = self.parse(&rewritten, &shape)?;
@@ -151,7 +156,7 @@ impl Run {
         // tract's ops may have moved the batch to another axis.
         let turn = if self.is_all_tuned { turn } else { Turn { items: usize::MAX, ..turn } };
         *self.state.turn_state.shared.entry().or_insert(turn) = turn;
-        self.state.run(self.inputs.iter().cloned().map(TValue::from_const).collect())
+        guarded(|| self.state.run(self.inputs.iter().cloned().map(TValue::from_const).collect()))
     }
 }
 

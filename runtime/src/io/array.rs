@@ -38,7 +38,7 @@ impl StoredArray {
             match reader.fill_buf()? {
                 head if head.starts_with(GZIP_MAGIC) => idx(MultiGzDecoder::new(reader)),
                 head if head.starts_with(IDX_MAGIC) => idx(reader),
-                _ => npy(NpyFile::new(reader)?, 0..usize::MAX),
+                _ => npy(npy_header(reader)?, 0..usize::MAX),
             }
         };
         decode().map_err(|error| Error::read(path, error))
@@ -123,8 +123,24 @@ fn idx(mut reader: impl Read) -> Result<StoredArray, Failure> {
 }
 
 fn open_npy(path: &Path) -> Result<NpyFile<BufReader<File>>> {
-    let file = File::open(path).and_then(|file| NpyFile::new(BufReader::new(file)));
+    let file = File::open(path).and_then(|file| npy_header(BufReader::new(file)));
     file.map_err(|error| Error::read(path, error))
+}
+
+/// The library makes room for any length of header, and takes exponential time over nested brackets.
+fn npy_header(mut reader: BufReader<File>) -> io::Result<NpyFile<BufReader<File>>> {
+    let header = match reader.fill_buf()?.strip_prefix(NPY_MAGIC) {
+        Some(&[1, _, low, high, ref rest @ ..] | &[2 | 3, _, low, high, 0, 0, ref rest @ ..]) => {
+            rest.get(..u16::from_le_bytes([low, high]).into())
+        }
+        Some(_) => None,
+        None => return Err(io::Error::other("not a .npy or IDX file")),
+    };
+    match header.map(|text| text.iter().filter(|byte| b"([{".contains(byte)).count()) {
+        Some(..=2) => NpyFile::new(reader),
+        Some(_) => Err(io::Error::other("expected integers or floats, found records with fields")),
+        None => Err(io::Error::other("its header is damaged or cut short")),
+    }
 }
 
 pub(super) fn npy_shape(path: &Path) -> Result<Vec<usize>> {

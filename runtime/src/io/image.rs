@@ -6,7 +6,7 @@ use std::path::Path;
 
 use image::{
     DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageError, ImageFormat,
-    ImageReader, Luma, imageops,
+    ImageReader, Limits, Luma, imageops,
 };
 use ndarray::{Array2, Array3, ArrayView3, Axis, s};
 
@@ -48,14 +48,16 @@ pub fn read_image(path: &Path) -> Result<Image> {
 }
 
 fn decode(path: &Path) -> Result<Image, Failure> {
-    let mut reader = ImageReader::new(BufReader::new(File::open(path)?)).with_guessed_format()?;
+    let reader = ImageReader::new(BufReader::new(File::open(path)?)).with_guessed_format()?;
     let format = reader.format().ok_or("not a PNG, JPEG, TIFF, BMP or WebP image")?;
-    // The limit on sides stands in for the library's lower one on bytes.
-    reader.no_limits();
     let damaged = |error: ImageError| format!("damaged or unsupported image: {error}");
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     Size::new(width as usize, height as usize)?;
+    // The library's usual room stays for metadata, beside the pixels and one stored copy of them.
+    let mut limits = Limits::default();
+    limits.max_alloc = limits.max_alloc.map(|usual| usual + 2 * decoder.total_bytes());
+    decoder.set_limits(limits).map_err(damaged)?;
     if format == ImageFormat::Jpeg && !has_jpeg_end(&std::fs::read(path)?) {
         return Err("damaged image: the JPEG data is cut short".into());
     }

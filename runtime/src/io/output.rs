@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A path that was writable when it was reserved. Nothing is created until it is written.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OutputFile {
     path: PathBuf,
     /// Where `path` leads, so that a symbolic link is written through and not replaced.
@@ -32,6 +32,11 @@ impl OutputFile {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.target.file_name() == other.target.file_name()
             && same_file::is_same_file(self.folder(), other.folder()).unwrap_or(false)
+    }
+
+    /// The path that was reserved.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Writes `bytes` atomically.

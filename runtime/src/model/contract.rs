@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use tract_onnx::pb::tensor_shape_proto::dimension;
-use tract_onnx::pb::{GraphProto, OperatorSetIdProto, ValueInfoProto, type_proto};
+use tract_onnx::pb::{GraphProto, NodeProto, OperatorSetIdProto, ValueInfoProto, type_proto};
 
-use super::{Card, Ica};
+use super::{Card, Ica, tensor};
 use crate::Size;
 
 /// The ONNX operator set of every model file.
 pub const OPSET: i64 = 17;
+const MAX_NODES: usize = 100_000;
 
 /// What one sample of a model is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,10 @@ pub(super) fn check(
     if !opsets.iter().any(|set| set.domain.is_empty() && set.version == OPSET) {
         return Err(format!("the graph does not use ONNX opset {OPSET}"));
     }
+    if graph.node.len() > MAX_NODES {
+        return Err(format!("{} nodes is past the limit of {MAX_NODES}", graph.node.len()));
+    }
+    graph.node.iter().try_for_each(check_attributes)?;
     check_wiring(graph, card)?;
     let x = graph.input.iter().find(|input| input.name == "x");
     let shape = x.and_then(declared_shape).ok_or("input `x` has no shape")?;
@@ -53,6 +58,22 @@ pub(super) fn check(
         return Err("a model of rows cannot have maps".into());
     }
     Ok(domain)
+}
+
+/// An attribute could name another file, or hold a loop that never ends.
+fn check_attributes(node: &NodeProto) -> Result<(), String> {
+    for attribute in &node.attribute {
+        if attribute.g.is_some() || !attribute.graphs.is_empty() {
+            return Err(format!("node {:?} holds a graph of its own", node.name));
+        }
+        if attribute.t.iter().chain(&attribute.tensors).any(tensor::is_external) {
+            return Err(format!(
+                "node {:?} holds a tensor that is stored in another file",
+                node.name
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Each value is defined once and before its use, so that passes can go through in order.

@@ -1,6 +1,7 @@
 //! Reading and checking a model file.
 
 mod card;
+mod census;
 mod contract;
 mod ica;
 mod map;
@@ -45,6 +46,7 @@ impl Model {
 
     /// Checks a file that is already in memory.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        check_size(bytes)?;
         let not_onnx = || Error::Model("not an ONNX model, or a truncated one".into());
         let proto = ModelProto::decode(bytes).map_err(|_| not_onnx())?;
         let graph = proto.graph.ok_or_else(not_onnx)?;
@@ -86,15 +88,27 @@ impl Model {
     }
 }
 
+/// Refuses an ONNX file of so many parts that decoding it could exhaust the memory.
+pub fn check_size(bytes: &[u8]) -> Result<()> {
+    if census::is_within_limit(bytes) {
+        return Ok(());
+    }
+    Err(Error::Model(format!(
+        "its graph is past the limit of {} nodes, names and attributes",
+        census::MAX_PARTS
+    )))
+}
+
 /// The bytes of a model file, unchecked but for their number.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let failed = |error| Error::read(path, error);
     let file = File::open(path).map_err(failed)?;
+    let too_large = || Error::read(path, "a model file may be at most 1 GiB");
     if file.metadata().map_err(failed)?.len() > MAX_FILE_BYTES {
-        return Err(Error::read(path, "a model file may be at most 1 GiB"));
+        return Err(too_large());
     }
     let mut bytes = Vec::new();
     // A pipe has no length to check beforehand.
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(failed)?;
-    Ok(bytes)
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
 }

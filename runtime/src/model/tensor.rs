@@ -18,10 +18,14 @@ pub(super) fn is_half(tensor: &TensorProto) -> bool {
     tensor.data_type == DataType::Float16 as i32
 }
 
+pub(super) fn is_external(tensor: &TensorProto) -> bool {
+    !tensor.external_data.is_empty()
+}
+
 impl Constant {
     pub(super) fn decode(tensor: &TensorProto) -> Result<Self> {
         let refuse = |reason: &str| Error::Model(format!("tensor {:?} {reason}", tensor.name));
-        if !tensor.external_data.is_empty() {
+        if is_external(tensor) {
             return Err(refuse("is stored in another file"));
         }
         let constant = match DataType::try_from(tensor.data_type) {

@@ -12,6 +12,7 @@ use deepframe_runtime::{Method, Model, Options, Sampler};
 use deepframe_trainer::graph::Onnx;
 use deepframe_trainer::session::{Device, DeviceChoice, Program};
 use ndarray::ArrayD;
+use prost::Message;
 use tract_onnx::pb::ModelProto;
 
 /// Seeded random numbers, drawn one after another.
@@ -87,12 +88,18 @@ pub fn largest(values: &ArrayD<f32>) -> f32 {
     values.fold(0.0, |most, value| most.max(value.abs()))
 }
 
+pub fn edited(file: &[u8], edit: impl FnOnce(&mut ModelProto)) -> Vec<u8> {
+    let mut model = ModelProto::decode(file).unwrap();
+    edit(&mut model);
+    model.encode_to_vec()
+}
+
 /// Changes one node's type, operands or attributes.
 pub fn damage(model: &mut ModelProto, random: &mut Random) {
     let nodes = &mut model.graph.as_mut().unwrap().node;
     let [index, other] = [(); 2].map(|()| random.between(0.0, nodes.len() as f32) as usize);
     let (other, node) = (nodes[other].clone(), &mut nodes[index]);
-    let value = random.pick(&[-1, 0, 3, 200]);
+    let value = random.pick(&[-1, 0, 3, 200, 1 << 20, 1 << 40, i64::MAX]);
     match (random.pick(&[0, 1, 2, 3]), node.input.first_mut(), other.input.first()) {
         (0, ..) => node.op_type = other.op_type,
         (1, Some(input), Some(other)) => input.clone_from(other),

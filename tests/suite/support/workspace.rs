@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use deepframe_runtime::io::StoredArray;
 use ndarray::ArrayD;
 use serde_json::Value;
 use tempfile::TempDir;
+
+use super::Random;
 
 pub fn shipped(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../models").join(name)
@@ -86,6 +89,15 @@ impl Workspace {
         self.write_npy(name, "<f4", false, array.shape(), &bytes);
     }
 
+    /// Adds `rows.npy`, a table of two clusters, and `stack.npy`, a few small images.
+    pub fn with_arrays(self) -> Self {
+        let mut rows = Random::new(1).normals(&[600, 2], 0.4);
+        rows.outer_iter_mut().step_by(3).for_each(|mut row| row += 2.0);
+        self.write_array("rows.npy", &rows);
+        self.write_array("stack.npy", &(Random::new(2).normals(&[12, 8, 8], 0.1) + 0.5));
+        self
+    }
+
     pub fn array(&self, name: &str) -> ArrayD<f32> {
         StoredArray::read(&self.path(name)).unwrap().into_numbers()
     }
@@ -94,23 +106,32 @@ impl Workspace {
         image::open(self.path(name)).unwrap()
     }
 
-    /// Runs a line such as `NAME=value trainer fit photo.png`.
-    pub fn run(&self, line: &str) -> Outcome {
-        let words: Vec<&str> = line.split(' ').collect();
-        let variables: Vec<(&str, &str)> =
-            words.iter().map_while(|word| word.split_once('=')).collect();
-        let program = match words[variables.len()] {
+    /// A line such as `NAME=value trainer fit photo.png`, or `mpirun -n 2 trainer fit photo.png`.
+    pub fn command(&self, line: &str) -> Command {
+        let variables = Vec::from_iter(line.split(' ').map_while(|word| word.split_once('=')));
+        let mut words = line.split(' ').skip(variables.len()).map(|word| match word {
             "runtime" => env!("CARGO_BIN_EXE_tested-runtime"),
             "trainer" => env!("CARGO_BIN_EXE_tested-trainer"),
-            other => panic!("no command {other}"),
-        };
-        let mut command = Command::new(program);
-        let output = command
-            .args(&words[variables.len() + 1..])
-            .envs(variables)
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
+            other => other,
+        });
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).envs(variables).current_dir(&self.0);
+        command
+    }
+
+    /// Starts a fit, and returns once it has written a checkpoint other than any that was there.
+    pub fn start_until_checkpoint(&self, line: &str) -> Child {
+        let checkpoint = || fs::read(self.path("model.checkpoint")).ok();
+        let before = checkpoint();
+        let mut fit = self.command(line).stderr(Stdio::null()).spawn().unwrap();
+        while checkpoint() == before && fit.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        fit
+    }
+
+    pub fn run(&self, line: &str) -> Outcome {
+        let output = self.command(line).output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Outcome { status: output.status.code(), stdout, stderr }

@@ -1,11 +1,12 @@
 //! The command line's grammar.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, value_parser};
 use deepframe_runtime::Size;
-use deepframe_runtime::cli::thread_count;
+use deepframe_runtime::cli::{Completions, thread_count};
 use deepframe_runtime::model::{Base, Reference};
 
 use crate::data::{Exemplar, Labels, NoiseKind};
@@ -23,6 +24,10 @@ pub(super) enum Command {
     Import(Import),
     /// Write a model again with half-precision weights
     Export(Export),
+    /// Say which library and devices were found, and compare a GPU with the CPU
+    Doctor,
+    /// Print a shell's completion script
+    Completions(Completions),
 }
 
 #[derive(Debug, clap::Args)]
@@ -52,6 +57,8 @@ pub(super) struct Fit {
     #[arg(long, value_name = "DIR")]
     pub save_graph: Option<PathBuf>,
     #[command(flatten)]
+    pub resuming: Resuming,
+    #[command(flatten)]
     pub texture: Texture,
     #[command(flatten)]
     pub network: Network,
@@ -71,6 +78,20 @@ impl Fit {
             || labels.is_some()
             || base.is_some()
     }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Checkpoints")]
+pub(super) struct Resuming {
+    /// Go on from the checkpoint beside the model file. Give the same data and flags again
+    #[arg(long)]
+    pub resume: bool,
+    /// Start afresh, and replace that checkpoint
+    #[arg(long, conflicts_with = "resume")]
+    pub start_over: bool,
+    /// The least time between checkpoints [default: 5, or more if they are slow to write]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub checkpoint_every: Option<Duration>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -221,6 +242,11 @@ fn noise_ratio(text: &str) -> Result<f32, &'static str> {
         .ok()
         .filter(|&ratio| ratio <= 100.0)
         .ok_or("expected a number above 0, up to 100")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("expected a number of seconds, from 0")
 }
 
 fn positive(text: &str) -> Result<f32, &'static str> {

@@ -4,56 +4,73 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
-use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::{FileKind, StoredArray, Table, TableFile};
 use deepframe_runtime::model::{Base, Domain, Reference};
 use ndarray::Axis;
 
 use super::args;
-use super::outputs::{Outputs, write_graphs};
+use super::outputs::Outputs;
 use super::plan::refuse_misfits;
 use super::progress::ProgressDisplay;
+use super::supervise::{refuse_reckless_fit, spelled, supervise, with_layers};
+use super::team::{notice, open_device};
 use crate::data::{Data, Labels, NoiseKind};
-use crate::ica::{Assessment, Fit, GRAPH_NAMES, Observations, Progress, Recipe};
+use crate::ica::{Assessment, Fit, GRAPH_NAMES, Observations, Progress, Recipe, Trained};
+use crate::job::{Identity, Job, Team};
 use crate::learn::{Ascent, Family, Rule};
 use crate::report::{Comparison, IcaReport, Lesson};
-use crate::session::{Device, DeviceChoice};
+use crate::session::DeviceChoice;
 
-pub(super) fn fit(args: &args::Fit) -> Result<()> {
+pub(super) fn fit(args: &args::Fit, team: &dyn Team) -> Result<()> {
     refuse_what_does_not_apply(args)?;
-    let (outputs, path) = (Outputs::reserve(args, &args.data)?, &args.data[0]);
+    let (mut outputs, path) = (Outputs::reserve(args, &args.data)?, &args.data[0]);
     let (table, labels) = read(path, args.ica.labels.as_deref())?;
     let data = Observations::new(table, labels, args.ica.clusters)
         .with_context(|| path.display().to_string())?;
-    let sample_file = outputs.reserve_sample(Domain::Row, data.rows.description())?;
-    let graph_files = outputs.reserve_graphs(&GRAPH_NAMES)?;
+    outputs
+        .iter_mut()
+        .try_for_each(|own| own.reserve_rest(Domain::Row, data.rows.description(), &GRAPH_NAMES))?;
 
     // An update is a thousand tiny ops, each of which a GPU would take longer to start than a CPU to do.
     let choice = if args.device == DeviceChoice::Auto { DeviceChoice::Cpu } else { args.device };
-    let (device, [rows, columns]) = (Device::open(choice, &|text| notice(text))?, data.shape());
+    let (device, [rows, columns]) = (open_device(choice, team.place())?, data.shape());
     let recipe = recipe(args, rows);
     let summary = format!("ica by {} from {rows} rows of {columns} columns", recipe.rule.name());
-    notice(format_args!("learning {summary}"));
-    let display = ProgressDisplay::new(u64::from(recipe.updates) * recipe.restarts as u64);
-    let history = Mutex::new(Vec::new());
-    let report = |progress @ Progress { advance, restart, clusters, objective, .. }| {
-        let mut history = history.lock().expect("no holder panics");
-        let state =
-            format_args!("restart {restart}, {clusters} clusters, objective {objective:.3}");
-        display.advance(advance.into(), String::new(), state);
-        history.push(progress);
+    let train = |job: &mut Job<'_>| {
+        notice(format_args!("learning {summary}"));
+        let display = ProgressDisplay::new(u64::from(recipe.updates) * recipe.restarts as u64);
+        let shown = Mutex::new((display, vec![0; recipe.restarts]));
+        // The other ranks are about as busy as this one.
+        let busy = team.place().ranks.min(recipe.restarts) as u64;
+        let report = |Progress { update, advance, restart, clusters, objective, .. }| {
+            let (display, updates) = &mut *shown.lock().expect("no holder panics");
+            updates[restart] = update.into();
+            let state =
+                format_args!("restart {restart}, {clusters} clusters, objective {objective:.3}");
+            display.reach(updates.iter().sum(), busy * u64::from(advance), String::new(), state);
+        };
+        Fit { data: &data, recipe, device: &device, report: &report }.run_in(job)
     };
-    let trained = Fit { data: &data, recipe, device: &device, report: &report }.run();
-    drop(display);
-    let (trained, mut history) = (trained?, history.into_inner().expect("no holder panics"));
-    history.sort_by_key(|progress| progress.restart);
+    let write = |outputs: &Outputs<'_>, trained| write(outputs, &trained, &data, recipe, &summary);
+    supervise(args, team, identity(args, recipe)?, outputs, train, write)
+}
 
-    let (model, sampler) = outputs.write_model(&trained.file, &history)?;
-    write_graphs(&graph_files, &trained.graphs)?;
+fn write(
+    outputs: &Outputs<'_>,
+    trained: &Trained,
+    data: &Observations,
+    recipe: Recipe,
+    summary: &str,
+) -> Result<()> {
+    let (model, sampler) = outputs.load(&trained.file)?;
     let lesson = Lesson { seed: recipe.seed, rule: recipe.rule, data_noise: 0.0 };
     let comparison = Comparison::draw(&model, &sampler, &data.rows, lesson, None)?;
-    let assessment = Assessment::new(&model, &sampler, &data, &trained.restarts)?;
+    let assessment = Assessment::new(&model, &sampler, data, &trained.restarts)?;
     let (clusters, mixture) = assessment.mixtures[0];
+    let is_poor = comparison.verdict().is_poor || assessment.held_out < mixture;
+    refuse_reckless_fit(is_poor, recipe.learning_rate, Recipe::new(recipe.base, 0).learning_rate)?;
+    outputs.write_model(&trained.file, &trained.history)?;
+    outputs.write_graphs(&trained.graphs)?;
     notice(format_args!(
         "{clusters} clusters; held-out log-likelihood {:.3} a row, and {mixture:.3} for a Gaussian mixture of as many",
         assessment.held_out
@@ -61,15 +78,32 @@ pub(super) fn fit(args: &args::Fit) -> Result<()> {
     assessment.warnings.iter().for_each(|warning| notice(format_args!("warning: {warning}")));
     let report = IcaReport {
         title: &outputs.title(),
-        summary: &summary,
+        summary,
         model: &model,
         sampler: &sampler,
-        history: &history,
+        history: &trained.history,
         comparison: &comparison,
         assessment: &assessment,
         restarts: &trained.restarts,
     };
-    outputs.finish(sample_file, &comparison, &report.html()?)
+    outputs.finish(&comparison, &report.html()?)
+}
+
+fn identity(args: &args::Fit, recipe: Recipe) -> Result<Identity> {
+    Ok(with_layers(Identity::default(), Some(recipe.architecture))
+        .with("--model", spelled(Family::Ica))
+        .with("--rule", spelled(recipe.rule))
+        .with("--seed", Some(recipe.seed))
+        .with("--base", spelled(recipe.base))
+        .with("--clusters", recipe.clusters)
+        .with("--labels", args.ica.labels.as_ref())
+        .with("--restarts", Some(recipe.restarts))
+        .with("--updates", Some(recipe.updates))
+        .with("--learning-rate", Some(recipe.learning_rate))
+        .with("--batch", Some(recipe.batch))
+        .with("--noise", spelled(recipe.noise))
+        .with("--noise-ratio", Some(recipe.noise_ratio))
+        .with_files("the data's checksum", &args.data)?)
 }
 
 fn read(path: &Path, label_column: Option<&str>) -> Result<(Table, Labels)> {

@@ -1,12 +1,15 @@
 //! The `trainer` command: arguments and printing over the library.
 
 mod args;
+mod doctor;
 mod fit;
 mod ica;
 mod outputs;
 mod plan;
 mod progress;
 mod source;
+mod supervise;
+mod team;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,7 +19,6 @@ use deepframe_runtime::Method;
 use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::OutputFile;
 use deepframe_runtime::model::{Level, read_file};
-use rayon::ThreadPoolBuilder;
 
 use crate::network::Imported;
 use args::Command;
@@ -24,12 +26,13 @@ use args::Command;
 /// Runs the `trainer` command on the process's arguments.
 pub fn main() -> ExitCode {
     deepframe_runtime::cli::run(|command: Command| match command {
-        Command::Fit(args) => {
-            ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global()?;
-            if args.is_for_ica() { ica::fit(&args) } else { fit::fit(&args) }
-        }
+        Command::Fit(args) => team::run(args.threads, |team| {
+            if args.is_for_ica() { ica::fit(&args, team) } else { fit::fit(&args, team) }
+        }),
         Command::Import(args) => import(&args),
         Command::Export(args) => export(&args),
+        Command::Doctor => doctor::doctor(),
+        Command::Completions(args) => args.print::<Command>(),
     })
 }
 

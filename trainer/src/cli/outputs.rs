@@ -4,17 +4,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use deepframe_runtime::cli::notice;
 use deepframe_runtime::io::{OutputFile, SampleFiles};
 use deepframe_runtime::model::Domain;
 use deepframe_runtime::{Model, Options, Sampler};
 use serde::Serialize;
 
 use super::args;
+use super::team::{is_follower, notice};
 use crate::data::Description;
 use crate::graph::Onnx;
 use crate::report::Comparison;
 
+const CHECKPOINT: &str = "checkpoint";
 const REPORT: &str = "report.html";
 const METRICS: &str = "metrics.jsonl";
 
@@ -25,18 +26,60 @@ pub(super) struct Outputs<'a> {
     model: OutputFile,
     report: OutputFile,
     metrics: OutputFile,
+    pub checkpoint: OutputFile,
+    /// Known once the data has been read.
+    sample: Option<SampleFiles>,
+    graphs: Vec<OutputFile>,
 }
 
 impl<'a> Outputs<'a> {
-    pub fn reserve(args: &'a args::Fit, inputs: &'a [PathBuf]) -> Result<Self> {
+    /// `None` on any rank but 0, whose machine need not even have the folder.
+    pub fn reserve(args: &'a args::Fit, inputs: &'a [PathBuf]) -> Result<Option<Self>> {
+        if is_follower() {
+            return Ok(None);
+        }
         let mut protected: Vec<&Path> = inputs.iter().map(PathBuf::as_path).collect();
         let model = OutputFile::reserve(&args.output, &protected)?;
         protected.push(&args.output);
         let beside = |ending| OutputFile::reserve(&args.output.with_extension(ending), &protected);
-        Ok(Self { args, model, report: beside(REPORT)?, metrics: beside(METRICS)?, protected })
+        let (report, metrics, checkpoint) =
+            (beside(REPORT)?, beside(METRICS)?, beside(CHECKPOINT)?);
+        let (path, args::Resuming { resume, start_over, .. }) = (checkpoint.path(), &args.resuming);
+        ensure!(
+            !checkpoint.is_same_as(&model),
+            "{} cannot hold both the model and its checkpoint",
+            path.display()
+        );
+        ensure!(
+            *resume || *start_over || !path.exists(),
+            "{} holds an unfinished fit: add --resume to go on with it, or --start-over to replace it",
+            path.display()
+        );
+        Ok(Some(Self {
+            args,
+            protected,
+            model,
+            report,
+            metrics,
+            checkpoint,
+            sample: None,
+            graphs: Vec::new(),
+        }))
     }
 
-    pub fn reserve_sample(&self, domain: Domain, data: &Description) -> Result<SampleFiles> {
+    /// Reserves the sample of such `data`, and the files of the `graphs` of these names.
+    pub fn reserve_rest(
+        &mut self,
+        domain: Domain,
+        data: &Description,
+        graphs: &[&str],
+    ) -> Result<()> {
+        (self.sample, self.graphs) =
+            (Some(self.reserve_sample(domain, data)?), self.reserve_graphs(graphs)?);
+        Ok(())
+    }
+
+    fn reserve_sample(&self, domain: Domain, data: &Description) -> Result<SampleFiles> {
         let Description { channels, maps, .. } = data;
         let path = self.args.output.with_extension(match domain {
             Domain::Row => "sample.csv",
@@ -47,7 +90,7 @@ impl<'a> Outputs<'a> {
     }
 
     /// A file for each of `names` under `--save-graph`, and else none.
-    pub fn reserve_graphs(&self, names: &[&str]) -> Result<Vec<OutputFile>> {
+    fn reserve_graphs(&self, names: &[&str]) -> Result<Vec<OutputFile>> {
         let Some(folder) = &self.args.save_graph else { return Ok(Vec::new()) };
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot make the folder {}", folder.display()))?;
@@ -63,15 +106,27 @@ impl<'a> Outputs<'a> {
         names.iter().map(reserve).collect()
     }
 
-    /// Writes the model and its log, and loads the model again as a user would.
-    pub fn write_model(&self, file: &[u8], history: &[impl Serialize]) -> Result<(Model, Sampler)> {
-        self.model.write(file)?;
-        let lines = history.iter().map(|progress| Ok(serde_json::to_string(progress)? + "\n"));
-        self.metrics.write(lines.collect::<Result<String>>()?.as_bytes())?;
-        let model = Model::load(&self.args.output)?;
+    pub fn write_graphs(&self, graphs: &[Onnx]) -> Result<()> {
+        Ok(self
+            .graphs
+            .iter()
+            .zip(graphs)
+            .try_for_each(|(file, graph)| file.write(&graph.to_bytes()))?)
+    }
+
+    /// Loads a model's file as a user would, to judge it before it replaces any other.
+    pub fn load(&self, file: &[u8]) -> Result<(Model, Sampler)> {
+        let model = Model::from_bytes(file)?;
         let options = Options { threads: self.args.threads.unwrap_or(0), ..Options::default() };
         let sampler = Sampler::new(&model, options)?;
         Ok((model, sampler))
+    }
+
+    /// Writes the model and its log.
+    pub fn write_model(&self, file: &[u8], history: &[impl Serialize]) -> Result<()> {
+        self.model.write(file)?;
+        let lines = history.iter().map(|progress| Ok(serde_json::to_string(progress)? + "\n"));
+        Ok(self.metrics.write(lines.collect::<Result<String>>()?.as_bytes())?)
     }
 
     pub fn title(&self) -> String {
@@ -79,7 +134,8 @@ impl<'a> Outputs<'a> {
     }
 
     /// Writes the rest, and tells the user the verdict and where everything is.
-    pub fn finish(&self, file: SampleFiles, comparison: &Comparison, html: &str) -> Result<()> {
+    pub fn finish(&self, comparison: &Comparison, html: &str) -> Result<()> {
+        let file = self.sample.as_ref().expect("it is reserved before the fit");
         file.write(comparison.sample().view())?;
         self.report.write(html.as_bytes())?;
         let (verdict, model) = (comparison.verdict(), &self.args.output);
@@ -94,8 +150,4 @@ impl<'a> Outputs<'a> {
         ));
         Ok(())
     }
-}
-
-pub(super) fn write_graphs(files: &[OutputFile], graphs: &[Onnx]) -> Result<()> {
-    Ok(files.iter().zip(graphs).try_for_each(|(file, graph)| file.write(&graph.to_bytes()))?)
 }

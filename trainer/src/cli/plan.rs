@@ -13,7 +13,7 @@ use crate::data::{Data, Description, NoiseKind};
 use crate::graph::Dim;
 use crate::learn::{Family, Recipe, Rule, calibrated_gain};
 use crate::network::{
-    Adapted, Frame, FrameObject, Imported, Mlp, Network, Object, Texture, batch_of,
+    Adapted, Architecture, Frame, FrameObject, Imported, Mlp, Network, Object, Texture, batch_of,
 };
 use crate::session::Device;
 
@@ -27,6 +27,9 @@ const MOST_WEIGHTS: usize = 1 << 27;
 pub(super) struct Plan {
     pub family: Family,
     pub recipe: Recipe,
+    /// The learning rate that it would have had without the flag.
+    pub usual_rate: f32,
+    pub architecture: Option<Architecture>,
     network: Choice,
 }
 
@@ -89,7 +92,7 @@ impl Plan {
             }
             _ => Choice::Frame(frame_for(source.data())?),
         };
-        let plan = Self { family, recipe, network };
+        let plan = Self { family, recipe, usual_rate: usual.learning_rate, architecture, network };
         let weights: usize = plan
             .network()
             .parameters()

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use deepframe_runtime::Size;
-use deepframe_runtime::cli::{WrongUsage, notice};
+use deepframe_runtime::cli::WrongUsage;
 use deepframe_runtime::io::{FileKind, StoredArray, Table, TableFile};
 use deepframe_runtime::model::Reference;
 
 use super::args;
 use super::plan::refuse_misfits;
+use super::team::notice;
 use crate::data::{Data, Exemplar, Rows, Scaling, Stack, Surface, list_images, read_photos};
 use crate::graph::Dim;
 use crate::learn::Family;

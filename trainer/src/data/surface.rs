@@ -26,7 +26,8 @@ pub struct Surface {
 impl Surface {
     /// If any photo has colour, alpha or 16 bits, all do. Each is resized by `scale`.
     pub fn of_photos(paths: &[PathBuf], scale: f32) -> Result<Self> {
-        let images = read_all(paths, scale)?;
+        let images: Vec<Image> =
+            read_all(paths, scale).map(|read| Ok(read?.0)).collect::<Result<_>>()?;
         let any = |has: fn(&Image) -> bool| usize::from(images.iter().any(has));
         let map = Map {
             name: "image".into(),
@@ -42,11 +43,10 @@ impl Surface {
 
     /// Each file is a map, named after it.
     pub fn of_maps(paths: &[PathBuf], scale: f32) -> Result<Self> {
-        let (images, mut maps) = (read_all(paths, 1.0)?, Vec::new());
-        let size = |image: &Image| Size::new(image.pixels.dim().1, image.pixels.dim().0);
-        let mut parts = Vec::new();
-        for (path, image) in paths.iter().zip(&images) {
-            let (own, first) = (size(image)?, size(&images[0])?);
+        let (mut maps, mut parts, mut first) = (Vec::new(), Vec::new(), None);
+        for (path, read) in paths.iter().zip(read_all(paths, scale)) {
+            let (image, own) = read?;
+            let first = *first.get_or_insert(own);
             if own != first {
                 return Err(Error::Data(format!(
                     "{} is {own}, but {} is {first}: maps must be aligned",
@@ -56,7 +56,7 @@ impl Surface {
             }
             let channels = image.pixels.dim().2 + usize::from(image.alpha.is_some());
             let map = Map { name: name_of(path, &maps), channels, bits: image.bits };
-            parts.push(scaled(image.as_map(&map).expect("the map is its own"), scale)?);
+            parts.push(image.as_map(&map).expect("the map is its own"));
             maps.push(map);
         }
         let photo = concatenate(Axis(2), &Vec::from_iter(parts.iter().map(|array| array.view())))
@@ -91,10 +91,12 @@ impl Surface {
     }
 }
 
-fn read_all(paths: &[PathBuf], scale: f32) -> Result<Vec<Image>> {
-    let (mut images, mut values) = (Vec::new(), 0);
-    for path in paths {
+/// Each picture resized by `scale`, and its size before that.
+fn read_all(paths: &[PathBuf], scale: f32) -> impl Iterator<Item = Result<(Image, Size)>> {
+    let mut values = 0;
+    paths.iter().map(move |path| {
         let Image { pixels, alpha, bits } = read_image(path)?;
+        let own = Size::new(pixels.dim().1, pixels.dim().0)?;
         let alpha = alpha.map(|alpha| scaled(alpha.insert_axis(Axis(2)), scale)).transpose()?;
         let pixels = scaled(pixels, scale)?;
         values += pixels.len();
@@ -103,9 +105,8 @@ fn read_all(paths: &[PathBuf], scale: f32) -> Result<Vec<Image>> {
                 "the pictures hold more than 2^30 values: give fewer, or a smaller --scale".into(),
             ));
         }
-        images.push(Image { pixels, alpha: alpha.map(|alpha| alpha.remove_axis(Axis(2))), bits });
-    }
-    Ok(images)
+        Ok((Image { pixels, alpha: alpha.map(|alpha| alpha.remove_axis(Axis(2))), bits }, own))
+    })
 }
 
 fn scaled(pixels: Array3<f32>, scale: f32) -> Result<Array3<f32>> {

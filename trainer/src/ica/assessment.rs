@@ -40,7 +40,7 @@ pub struct Agreement {
 impl Agreement {
     pub(super) fn new(fit: &Fit<'_>, restart: &Restart, both: [&Evaluated; 2]) -> Self {
         Self {
-            restart: restart.course.progress.restart,
+            restart: restart.index,
             clusters: restart.form.clusters(),
             held_out: restart.held_out + f64::from(fit.data.log_scale()),
             correlation: fit

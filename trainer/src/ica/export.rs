@@ -30,7 +30,7 @@ pub(super) fn model_file(fit: &Fit<'_>, restart: &Restart) -> Result<Vec<u8>> {
         is_labelled: fit.is_labelled(),
         sources: inverse.map(|(sources, _)| sources),
         normaliser_error: (fit.recipe.rule == Rule::Nce)
-            .then_some(restart.course.normaliser + restart.log_partition),
+            .then_some(restart.normaliser + restart.log_partition),
     };
     if ica.can_unmix() {
         named.extend([("sources", sources), ("posterior", posterior)]);

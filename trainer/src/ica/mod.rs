@@ -7,6 +7,7 @@
 mod affines;
 mod assessment;
 mod contrast;
+mod course;
 mod diagonal;
 mod export;
 mod fit;
@@ -15,6 +16,7 @@ mod form;
 mod free;
 mod observations;
 mod recipe;
+mod refit;
 mod round;
 mod search;
 mod tied;

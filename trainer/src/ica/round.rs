@@ -4,16 +4,18 @@ use std::f32::consts::PI;
 
 use deepframe_runtime::sample::noise::Stream;
 use ndarray::{Array2, ArrayD, Axis};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Fit;
 use super::contrast::Contrast;
 use super::form::{Form, constants};
 use super::observations::Part;
+use super::refit::Stage;
 use crate::graph::{Graph, Onnx, Value, Window};
+use crate::job::Record;
 use crate::learn::{Ascent, Decays, Optimiser, Rule, update_graph};
 use crate::network::{Parameter, Start};
-use crate::session::Buffer;
+use crate::session::{Buffer, Program};
 use crate::{Error, Result};
 
 /// The graphs that a round runs: the objective's gradient, and the optimiser's update.
@@ -24,18 +26,17 @@ const LONGEST_GRADIENT: f32 = 5.0;
 /// Rows are picked and noise is drawn afresh this many times a round.
 const STRETCHES: u32 = 8;
 const POOL_ROWS: usize = 65_536;
-const UPDATES_A_REPORT: u32 = 50;
 /// Added to ln p(x, c) where a row's label rules the cluster out.
 const RULED_OUT: f32 = -1e6;
 
 /// The state of one restart after some more updates.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// The restart, from 0.
     pub restart: usize,
     /// Its round, from 0.
     pub round: usize,
-    /// Its updates so far.
+    /// Its updates so far. A rollback lowers it.
     pub update: u32,
     /// The updates since the last report.
     #[serde(skip)]
@@ -48,104 +49,81 @@ pub struct Progress {
     pub rate: f32,
 }
 
-/// What a restart carries from round to round, besides its form.
-pub(super) struct Course {
-    pub progress: Progress,
+/// A round, and what it starts from.
+pub(super) struct Round<'a> {
+    pub fit: &'a Fit<'a>,
+    pub stage: Stage,
+    pub form: Box<dyn Form>,
     /// What `nce` has learned to add to ln p.
     pub normaliser: f32,
-    /// Whether that moves in the next round.
-    pub learns_normaliser: bool,
-    /// The next round's peak learning rate.
-    pub rate: f32,
-    /// The latest round's [`GRAPH_NAMES`].
-    pub graphs: Vec<Onnx>,
 }
 
-impl Course {
-    /// Trains `form` for one more round of `updates`.
-    pub fn train(
-        &mut self,
-        fit: &Fit<'_>,
-        form: &mut dyn Form,
-        updates: u32,
-        stream: Stream,
-    ) -> Result<()> {
-        let length = form.weights().iter().map(ArrayD::len).sum::<usize>() + 1;
-        let changes = Parameter::new("changes", 0, &[length], Start::Normal(0.0));
-        self.graphs = vec![
-            self.gradient_graph(fit, form, length)?,
-            update_graph(&[changes], Ascent::Adam, DECAYS, 1)?,
-        ];
-        let (mut gradient, mut update) =
-            (fit.device.compile(&self.graphs[0], 1)?, fit.device.compile(&self.graphs[1], 1)?);
-        let mut optimiser = Optimiser::new(&[ArrayD::zeros(vec![length])], Ascent::Adam, DECAYS);
-        let (anchor, stretch) = (form.weights().to_vec(), updates.div_ceil(STRETCHES).max(1));
-        let (mut normaliser, mut objectives) = (self.normaliser, Vec::new());
-        self.progress.clusters = form.clusters();
-        for start in (0..updates).step_by(stretch as usize) {
-            let pool = Pool::draw(fit, form, stream.split(0).split(start.into()))?;
-            for step in start..updates.min(start + stretch) {
-                let batch = pool.batch(fit, form.clusters(), stream.split(1).split(step.into()));
-                let outputs = gradient.run(optimiser.weights().iter().chain(&batch))?;
-                let fall = (1.0 + (PI * step as f32 / updates as f32).cos()) / 2.0;
-                let rate = self.rate * ((step + 1) as f32 / WARM_UP).min(1.0) * fall;
-                optimiser.update(&mut update, outputs[1..].iter(), rate, 1.0)?;
-                objectives.push(outputs[0].to_scalar()?);
-                if (step + 1).is_multiple_of(UPDATES_A_REPORT) || step + 1 == updates {
-                    self.report(fit, &std::mem::take(&mut objectives), rate)?;
-                }
-            }
-            form.set_weights(anchor.clone());
-            normaliser = self.settle(fit, form, length, &optimiser.weights()[0])?;
-        }
-        self.normaliser = normaliser;
-        self.progress.round += 1;
-        Ok(())
+impl Round<'_> {
+    /// Its [`GRAPH_NAMES`].
+    pub fn graphs(&self) -> Result<[Onnx; 2]> {
+        let changes = Parameter::new("changes", 0, &[self.length()], Start::Normal(0.0));
+        Ok([self.gradient_graph()?, update_graph(&[changes], Ascent::Adam, DECAYS, 1)?])
     }
 
-    fn report(&mut self, fit: &Fit<'_>, objectives: &[f32], rate: f32) -> Result<()> {
-        let (advance, objective) =
-            (objectives.len() as u32, objectives.iter().sum::<f32>() / objectives.len() as f32);
-        self.progress = Progress {
-            update: self.progress.update + advance,
-            advance,
-            objective,
-            rate,
-            ..self.progress
-        };
-        if !objective.is_finite() {
-            return Err(Error::Diverged(format!("at update {}", self.progress.update)));
-        }
-        (fit.report)(self.progress);
-        Ok(())
+    pub fn fresh_optimiser(&self) -> Optimiser {
+        let shape = vec![self.length()];
+        Optimiser::new(vec![ArrayD::zeros(&shape[..]).into()], &[shape], Ascent::Adam, DECAYS)
     }
 
-    /// Makes `changes` part of the form, and returns the normaliser that goes with them.
-    fn settle(
+    pub fn stored_optimiser(&self, name: &str, record: &Record) -> Result<Optimiser> {
+        Optimiser::load(name, record, &[vec![self.length()]], Ascent::Adam, DECAYS)
+    }
+
+    /// Runs the stretch of updates from `start`, with noise from the `current` form. `each` is told
+    /// every update's objective and learning rate.
+    pub fn stretch(
         &self,
-        fit: &Fit<'_>,
-        form: &mut dyn Form,
-        length: usize,
-        changes: &Buffer,
-    ) -> Result<f32> {
+        [gradient, update]: &mut [Program; 2],
+        optimiser: &mut Optimiser,
+        current: &dyn Form,
+        start: u32,
+        mut each: impl FnMut(f32, f32) -> Result<()>,
+    ) -> Result<()> {
+        let (fit, Stage { updates, rate, stream, .. }) = (self.fit, self.stage);
+        let pool = Pool::draw(fit, current, stream.split(0).split(start.into()))?;
+        for step in start..updates.min(start.saturating_add(updates.div_ceil(STRETCHES))) {
+            let batch = pool.batch(fit, current.clusters(), stream.split(1).split(step.into()));
+            let outputs = gradient.run(optimiser.weights().iter().chain(&batch))?;
+            let fall = (1.0 + (PI * step as f32 / updates as f32).cos()) / 2.0;
+            let rate = rate * ((step + 1) as f32 / WARM_UP).min(1.0) * fall;
+            optimiser.update(update, outputs[1..].iter(), rate, 1.0)?;
+            each(outputs[0].to_scalar()?, rate)?;
+        }
+        Ok(())
+    }
+
+    /// The form's weights and the normaliser, with the changes that `optimiser` has learned.
+    pub fn settled(&self, optimiser: &Optimiser) -> Result<(Vec<ArrayD<f32>>, f32)> {
         let graph = Graph::default();
-        let (weights, normaliser) = self.moved(form, graph.input("changes", [length]));
+        let (weights, normaliser) = self.moved(graph.input("changes", [self.length()]));
         let outputs = weights.into_iter().chain([normaliser]).enumerate();
         let named: Vec<_> =
             outputs.map(|(index, value)| (format!("moved{index}"), value)).collect();
-        let moved = fit.device.compile(&graph.to_onnx("settle", &named)?, 1)?.run([changes])?;
+        let moved = self
+            .fit
+            .device
+            .compile(&graph.to_onnx("settle", &named)?, 1)?
+            .run(optimiser.weights())?;
         let mut moved = moved.iter().map(Buffer::to_array).collect::<Result<Vec<_>>>()?;
         if !moved.iter().flatten().all(|weight| weight.is_finite()) {
-            return Err(Error::Diverged(format!("at update {}", self.progress.update)));
+            return Err(Error::Diverged("so that its weights are not finite".into()));
         }
         let normaliser = moved.pop().expect("it is the last").sum();
-        form.set_weights(moved);
-        Ok(normaliser)
+        Ok((moved, normaliser))
+    }
+
+    fn length(&self) -> usize {
+        self.form.weights().iter().map(ArrayD::len).sum::<usize>() + 1
     }
 
     /// The weights and the normaliser after `changes`.
-    fn moved<'g>(&self, form: &dyn Form, changes: Value<'g>) -> (Vec<Value<'g>>, Value<'g>) {
-        let mut start = 0;
+    fn moved<'g>(&self, changes: Value<'g>) -> (Vec<Value<'g>>, Value<'g>) {
+        let (form, mut start) = (&self.form, 0);
         let mut take = |shape: &[usize]| {
             let window = Window::run(0, start, shape.iter().product());
             start = window.end();
@@ -155,16 +133,17 @@ impl Course {
 
         (
             form.moved(&constants(changes.graph(), form.weights()), &parts),
-            take(&[1]) * f32::from(self.learns_normaliser) + self.normaliser,
+            take(&[1]) * f32::from(self.stage.learns_normaliser) + self.normaliser,
         )
     }
 
     /// `(changes, x, [noise_log_density], [ruled_out])` to `(objective, gradient)`.
-    fn gradient_graph(&self, fit: &Fit<'_>, form: &dyn Form, length: usize) -> Result<Onnx> {
+    fn gradient_graph(&self) -> Result<Onnx> {
+        let (fit, form) = (self.fit, &self.form);
         let (graph, rows, noise_rows) =
             (Graph::default(), fit.recipe.batch, fit.recipe.noise_rows());
-        let changes = graph.input("changes", [length]);
-        let (weights, normaliser) = self.moved(form, changes);
+        let changes = graph.input("changes", [self.length()]);
+        let (weights, normaliser) = self.moved(changes);
         let [_, joint] =
             form.apply(&weights, graph.input("x", [fit.data.shape()[1], rows + noise_rows]));
         let (of_data, log_density) = (Window::run(0, 0, rows), joint.log_sum_exp(0));

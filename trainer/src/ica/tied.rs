@@ -43,6 +43,10 @@ impl Tied {
         form
     }
 
+    pub fn of(weights: Vec<ArrayD<f32>>, is_diagonal: bool) -> Self {
+        Self { weights, is_diagonal }
+    }
+
     pub fn gaussians(&self) -> Vec<Gaussian> {
         let (_, whitenings, logits) = parts(&self.weights);
         let weights = logits.mapv(f64::from).exp();

@@ -34,6 +34,14 @@ pub fn step_graph(network: &dyn Network, process: Process<'_>) -> Result<Onnx> {
     )
 }
 
+/// `(mean, offset)` to where a chain starts.
+pub(super) fn start_graph(network: &dyn Network, bounds: Option<&Bounds>) -> Result<Onnx> {
+    let graph = Graph::default();
+    let [mean, offset] = ["mean", "offset"].map(|name| graph.input(name, network.state_shape()));
+    let start = bounds.into_iter().fold(mean + offset, reflected);
+    graph.to_onnx("start", &[("start", start)])
+}
+
 /// One jump and one MALA step, for rows: `(x, mean, noise, jump, jump_threshold, step_threshold,
 /// weights…)` to `(next, acceptance, drift, cosine)`. The acceptance is that of the jumps.
 pub fn sweep_graph(network: &dyn Network, process: Process<'_>, jumps: &Mixture) -> Result<Onnx> {
@@ -185,9 +193,21 @@ impl ChainRunner {
         process: Process<'_>,
         noise: Noise,
     ) -> Result<ChainEnd> {
-        let mut x = start.map_or_else(|| process.start(mean, noise).map(Buffer::from), Ok)?;
-        let (blank, count) = (ArrayD::zeros(mean.shape()), mean.shape()[0]);
-        let mean = Buffer::from(mean.clone());
+        let x = start.map_or_else(|| process.start(mean, noise).map(Buffer::from), Ok)?;
+        self.run_from(weights, x, &mean.clone().into(), mean.shape(), process, noise)
+    }
+
+    /// As [`run`](Self::run), for states and means of `shape` that may be on the device.
+    pub(super) fn run_from(
+        &mut self,
+        weights: &[Buffer],
+        mut x: Buffer,
+        mean: &Buffer,
+        shape: &[usize],
+        process: Process<'_>,
+        noise: Noise,
+    ) -> Result<ChainEnd> {
+        let (blank, count) = (ArrayD::zeros(shape), shape[0]);
         let [mut second, mut drift, mut cosine] =
             [blank.clone().into(), Buffer::scalar(0.0), Buffer::scalar(1.0)];
         let mut drawn = Vec::new();
@@ -206,7 +226,7 @@ impl ChainRunner {
                     );
                 }
             }
-            let outputs = self.0.run([&x, &mean].into_iter().chain(&drawn).chain(weights))?;
+            let outputs = self.0.run([&x, mean].into_iter().chain(&drawn).chain(weights))?;
             [x, second, drift, cosine] =
                 outputs.try_into().map_err(|_| Error::Session("not a step graph".into()))?;
         }

@@ -95,6 +95,8 @@ impl Family {
             batch: 2,
             chain_side: 64,
             crop_side: 96,
+            least_side: 16,
+            pool_life: 100,
             data_noise: 0.04,
             start_noise: 0.5,
             turns: 4,

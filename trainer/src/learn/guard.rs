@@ -4,7 +4,7 @@ use deepframe_runtime::model::Domain;
 use deepframe_runtime::sample::Bounds;
 use deepframe_runtime::{Model, Options, Sampler, Size, Synthesis};
 
-use super::Recipe;
+use super::{Progress, Recipe};
 use crate::{Error, Result};
 
 /// Data and reference both have a root mean square of about 1, unless the units are raw.
@@ -23,6 +23,17 @@ pub(super) fn is_swinging(cosine: f32, recipe: &Recipe) -> bool {
     cosine < recipe.healthy_cosine - SWING_MARGIN
 }
 
+/// Whether training has left the finite numbers, or one step would carry a chain right out of the
+/// data's `range`.
+pub(super) fn has_run_away(progress: &Progress, range: &Bounds) -> bool {
+    let Progress { gap, drift, cosine, objective, .. } = *progress;
+    !(gap + drift + cosine + objective.unwrap_or(0.0)).is_finite() || drift > runaway_size(range)
+}
+
+fn runaway_size(range: &Bounds) -> f32 {
+    range.low.iter().chain(&range.high).fold(RUNAWAY_SIZE, |most, end| most.max(end.abs()))
+}
+
 /// Refuses a model whose fresh chain ends far outside the data's `range`.
 pub(super) fn check_fresh_chain(file: &[u8], range: &Bounds, threads: usize) -> Result<()> {
     let model = Model::from_bytes(file)?;
@@ -38,10 +49,8 @@ pub(super) fn check_fresh_chain(file: &[u8], range: &Bounds, threads: usize) -> 
         Err(deepframe_runtime::Error::Diverged(_)) => None,
         Err(error) => return Err(error.into()),
     };
-    let limit =
-        range.low.iter().chain(&range.high).fold(RUNAWAY_SIZE, |most, end| most.max(end.abs()));
     match size {
-        Some(size) if size < limit => Ok(()),
+        Some(size) if size < runaway_size(range) => Ok(()),
         _ => Err(Error::Diverged("so that fresh samples leave the data's range".into())),
     }
 }

@@ -4,6 +4,7 @@ use ndarray::ArrayD;
 
 use crate::Result;
 use crate::graph::{Graph, Onnx, Value};
+use crate::job::Record;
 use crate::network::Parameter;
 use crate::session::{Buffer, Program};
 
@@ -69,8 +70,9 @@ pub(crate) fn update_graph(
                 let square =
                     decays.square * state[3][i] + (1.0 - decays.square) * gradient * gradient;
                 let direction =
-                    orthogonal(momentum, &parameter.shape).filter(|_| ascent == Ascent::Muon);
-                let direction = direction.unwrap_or_else(|| momentum / (square.sqrt() + EPSILON));
+                    (ascent == Ascent::Muon).then(|| orthogonal(momentum, &parameter.shape));
+                let direction =
+                    direction.flatten().unwrap_or_else(|| momentum / (square.sqrt() + EPSILON));
                 (rate * direction, vec![momentum, square])
             }
         };
@@ -103,7 +105,7 @@ fn orthogonal<'g>(momentum: Value<'g>, shape: &[usize]) -> Option<Value<'g>> {
 }
 
 /// The weights of one level and the optimiser's state. After the first update they live on the device.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Optimiser {
     ascent: Ascent,
     decays: Decays,
@@ -113,10 +115,35 @@ pub(crate) struct Optimiser {
 }
 
 impl Optimiser {
-    pub fn new(weights: &[ArrayD<f32>], ascent: Ascent, decays: Decays) -> Self {
-        let zeros: Vec<ArrayD<f32>> = weights.iter().map(|w| ArrayD::zeros(w.shape())).collect();
-        let state = [weights, weights, &zeros, &zeros][..ascent.roles().len()].concat();
-        Self { ascent, decays, state: state.into_iter().map(Buffer::from).collect(), updates: 0 }
+    pub fn new(
+        weights: Vec<Buffer>,
+        shapes: &[Vec<usize>],
+        ascent: Ascent,
+        decays: Decays,
+    ) -> Self {
+        let zeros = Vec::from_iter(shapes.iter().map(|shape| ArrayD::zeros(&shape[..]).into()));
+        let state = [&weights[..], &weights, &zeros, &zeros][..ascent.roles().len()].concat();
+        Self { ascent, decays, state, updates: 0 }
+    }
+
+    /// The optimiser that [`save`](Self::save) put under `name`.
+    pub fn load(
+        name: &str,
+        record: &Record,
+        shapes: &[Vec<usize>],
+        ascent: Ascent,
+        decays: Decays,
+    ) -> Result<Self> {
+        let roles =
+            ascent.roles().iter().map(|role| record.buffers(&format!("{name}/{role}"), shapes));
+        let state = roles.collect::<Result<Vec<_>>>()?.concat();
+        Ok(Self { ascent, decays, state, updates: record.get(&format!("{name}/updates"))? })
+    }
+
+    pub fn save(&self, name: &str, record: &mut Record) -> Result<()> {
+        record.put(&format!("{name}/updates"), &self.updates);
+        let mut roles = self.ascent.roles().iter().zip(self.state.chunks(self.weights().len()));
+        roles.try_for_each(|(role, tensors)| record.put_buffers(&format!("{name}/{role}"), tensors))
     }
 
     pub fn weights(&self) -> &[Buffer] {
@@ -170,7 +197,7 @@ mod tests {
         let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
         let program =
             device.compile(&update_graph(&[parameter], ascent, decays, 2).unwrap(), 1).unwrap();
-        (program, Optimiser::new(&[arr1(&[1.0]).into_dyn()], ascent, decays))
+        (program, Optimiser::new(vec![arr1(&[1.0]).into_dyn().into()], &[vec![1]], ascent, decays))
     }
 
     #[test]

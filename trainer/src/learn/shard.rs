@@ -1,20 +1,25 @@
 //! One part of an update: a batch of data, what the rule contrasts it with, and their gradient.
 
 use deepframe_runtime::sample::noise::Noise;
-use ndarray::{Array1, ArrayD, Axis, Slice};
+use ndarray::{Array1, ArrayD, Axis};
 
 use super::chain::{ChainEnd, ChainRunner};
-use super::pool::reference_means;
+use super::pool::{POOL_SIZE, Pool};
 use super::recipe::Draw;
+use super::share::{HALVES, Share};
 use super::{Fit, Rule};
 use crate::Result;
-use crate::session::{Buffer, Program};
+use crate::session::{Buffer, Device, Program};
 
-/// The batches of reference means that the coarser levels make at once, and the updates they last.
-const POOL_SIZE: usize = 16;
-const POOL_LIFE: u32 = 100;
 /// As the noise's log-density outside a uniform reference, it tells the logit that no data is there.
 pub(crate) const CERTAINLY_NOISE: f32 = 1e4;
+
+/// One shard's chains.
+#[derive(Clone, Debug)]
+pub(super) struct Chains {
+    pub states: Buffer,
+    pub mean: Buffer,
+}
 
 /// What a shard measured.
 pub(super) struct Contribution {
@@ -24,69 +29,64 @@ pub(super) struct Contribution {
     pub cosine: f32,
     pub acceptance: Option<f32>,
     pub gradients: Vec<Buffer>,
+    pub chains: Chains,
 }
 
-/// The weights that an update works with.
+/// What an update works with.
 #[derive(Clone, Copy)]
 pub(super) struct Moment<'a> {
     pub weights: &'a [Buffer],
     /// The finished levels. Their number is the level being trained.
     pub coarser: &'a [Vec<Buffer>],
     pub update: u32,
+    /// The persistent chains whose turn it is.
+    pub kept: Option<&'a Chains>,
 }
 
-/// Sessions of its own, and what it keeps between updates.
+/// Sessions of its own. What it contributes depends only on the [`Moment`].
 pub(super) struct Shard<'a> {
     fit: &'a Fit<'a>,
-    index: usize,
+    device: &'a Device,
+    share: Share,
     chain: ChainRunner,
     gradient: Program,
-    means: ArrayD<f32>,
-    /// Each turn's persistent chains, on the device, and their reference means.
-    kept: Vec<Option<(Buffer, ArrayD<f32>)>>,
+    pool: Option<Pool>,
 }
 
 impl<'a> Shard<'a> {
-    pub fn new(fit: &'a Fit<'a>, index: usize, step: Program, gradient: Program) -> Self {
-        Self {
+    pub fn new(fit: &'a Fit<'a>, share: Share, device: &'a Device, threads: usize) -> Result<Self> {
+        let compile = |index: usize| device.compile(&fit.graphs()[index], threads);
+        Ok(Self {
             fit,
-            index,
-            chain: ChainRunner(step),
-            gradient,
-            means: ArrayD::zeros(vec![0]),
-            kept: Vec::new(),
-        }
+            device,
+            share,
+            chain: ChainRunner(compile(0)?),
+            gradient: compile(1)?,
+            pool: None,
+        })
     }
 
     pub fn contribute(&mut self, now: Moment<'_>) -> Result<Contribution> {
-        let (Fit { data, recipe, shapes, .. }, level) = (self.fit, now.coarser.len());
-        let (process, stream) =
-            (self.fit.process(recipe.chain_at(level)), recipe.stream(Draw::Batch, self.place(now)));
-        let (mut batch, own_mean) = if shapes.takes_crops {
-            (data.batch(level, &shapes.data, stream), None)
-        } else {
-            let [states, mean] = data.states(level, &shapes.data, stream)?;
-            (states, Some(mean))
-        };
-        self.noise(Draw::DataNoise, now).add(0, recipe.data_noise, &mut batch);
+        let Fit { recipe, shapes, .. } = self.fit;
+        let process = self.fit.process(recipe.chain_at(now.coarser.len()));
+        let (mut batch, own_mean) = self.examples(now)?;
+        self.noise(Draw::DataNoise, now, self.fit.cut.count).add(0, recipe.data_noise, &mut batch);
         process.confine(&mut batch);
 
-        let noise = self.noise(Draw::Chain, now);
-        let (start, mean) = match (recipe.rule, own_mean) {
+        let noise = self.noise(Draw::Chain, now, self.fit.cut.count);
+        let Chains { states: start, mean } = match (recipe.rule, own_mean, now.kept) {
             // `nce` learns from no chain, but one from the data shows how the model will sample.
-            (Rule::Cd | Rule::Nce, Some(mean)) => {
+            (Rule::Cd | Rule::Nce, Some(mean), _) => {
                 let mut start = batch.clone();
                 noise.add(0, recipe.start_noise, &mut start);
                 process.confine(&mut start);
-                (Some(start.into()), mean)
+                Chains { states: start.into(), mean: mean.into() }
             }
-            _ => {
-                let fresh = self.fresh_mean(now)?;
-                self.resume(now).map_or((None, fresh), |(states, mean)| (Some(states), mean))
-            }
+            (_, _, Some(kept)) if !self.starts_afresh(now.update) => kept.clone(),
+            _ => self.fresh_chains(now, noise)?,
         };
         let ChainEnd { states, drift, cosine, acceptance, gradients: last } =
-            self.chain.run(now.weights, start, &mean, process, noise)?;
+            self.chain.run_from(now.weights, start, &mean, &shapes.chains, process, noise)?;
 
         let mut gradients = match recipe.rule {
             Rule::Nce => self.against_noise(batch, now)?,
@@ -96,9 +96,6 @@ impl<'a> Shard<'a> {
                     .run([&batch.into(), &states].into_iter().chain(swing).chain(now.weights))?
             }
         };
-        if recipe.rule == Rule::Persistent {
-            self.kept[(now.update % recipe.turns) as usize] = Some((states, mean));
-        }
         let scalars = gradients.drain(..gradients.len() - now.weights.len());
         let scalars = scalars.map(|scalar| scalar.to_scalar()).collect::<Result<Vec<_>>>()?;
         Ok(Contribution {
@@ -108,50 +105,62 @@ impl<'a> Shard<'a> {
             cosine,
             acceptance,
             gradients,
+            chains: Chains { states, mean },
         })
     }
 
-    /// This turn's persistent chains, unless it is their time to start afresh. Those times are
-    /// spread, so that chains of every age are always in use.
-    fn resume(&mut self, now: Moment<'_>) -> Option<(Buffer, ArrayD<f32>)> {
-        let (turns, life) = (self.fit.recipe.turns, self.fit.recipe.life);
-        if now.update == 0 {
-            self.kept = (0..turns).map(|_| None).collect();
+    /// This shard's piece of its half's data, and unless they are plain crops their reference means.
+    fn examples(&self, now: Moment<'_>) -> Result<(ArrayD<f32>, Option<ArrayD<f32>>)> {
+        let (Fit { data, recipe, shapes, cut, .. }, level) = (self.fit, now.coarser.len());
+        let stream = recipe.stream(Draw::Batch, self.place(level, now.update));
+        let shape = [&[cut.batch() / HALVES], &shapes.data[1..]].concat();
+        let own = |half: ArrayD<f32>| {
+            half.slice_axis(Axis(0), cut.in_half(self.share).into())
+                .as_standard_layout()
+                .into_owned()
+        };
+        if shapes.takes_crops {
+            return Ok((own(data.batch(level, &shape, stream)), None));
         }
-        let (round, turn) = (now.update / turns, now.update % turns);
-        let age = u64::from(round) + u64::from(turn) + self.index as u64 * u64::from(life / 2);
-        self.kept[turn as usize].take().filter(|_| !age.is_multiple_of(life.into()))
+        let [states, mean] = data.states(level, &shape, stream)?.map(own);
+        Ok((states, Some(mean)))
     }
 
-    /// The reference mean of a fresh chain: zeros, or a sample of the coarser levels.
-    fn fresh_mean(&mut self, now: Moment<'_>) -> Result<ArrayD<f32>> {
-        let (fit, place) = (self.fit, self.place(now));
-        let (&[count, channels, side, _], [_, ..]) = (&fit.shapes.chains[..], now.coarser) else {
-            return Ok(ArrayD::zeros(&fit.shapes.chains[..]));
-        };
-        if now.update.is_multiple_of(POOL_LIFE) {
-            self.means = reference_means(
-                [POOL_SIZE * count, channels, side, side],
-                now.coarser.len(),
-                |level, mean| {
-                    let (process, noise) = (
-                        fit.process(fit.recipe.sampling_at(level)),
-                        fit.recipe.noise_for(Draw::Pool, place, level),
-                    );
-                    self.chain
-                        .run(&now.coarser[level], None, &mean, process, noise)?
-                        .states
-                        .to_array()
-                },
-            )?;
+    /// Whether it is time for this turn's persistent chains to start again. Those times are
+    /// spread, so that chains of every age are always in use.
+    fn starts_afresh(&self, update: u32) -> bool {
+        let (turns, life) = (self.fit.recipe.turns, self.fit.recipe.life);
+        let (round, turn) = (update / turns, update % turns);
+        let age = u64::from(round) + u64::from(turn) + self.share.half as u64 * u64::from(life / 2);
+        age.is_multiple_of(life.into())
+    }
+
+    /// Chains around zeros, or around a sample of the coarser levels.
+    fn fresh_chains(&mut self, now: Moment<'_>, noise: Noise) -> Result<Chains> {
+        let (fit, level) = (self.fit, now.coarser.len());
+        let (shape, process) = (&fit.shapes.chains[..], fit.process(fit.recipe.chain_at(level)));
+        if level == 0 {
+            let mean = ArrayD::zeros(shape);
+            return Ok(Chains { states: process.start(&mean, noise)?.into(), mean: mean.into() });
         }
-        let first = now.update as usize % POOL_SIZE * count;
-        Ok(self.means.slice_axis(Axis(0), Slice::from(first..first + count)).to_owned())
+        let mut pool = match self.pool.take() {
+            Some(pool) if pool.levels() == level => pool,
+            _ => Pool::new(fit, level, self.device)?,
+        };
+        let (half, first_chain) = (self.share.half as u64, noise.first_chain * POOL_SIZE as u64);
+        let mean =
+            pool.mean(fit, &mut self.chain, now.coarser, now.update, |update, coarser| Noise {
+                first_chain,
+                ..fit.recipe.noise_for(Draw::Pool, [level as u64, update.into(), half], coarser)
+            })?;
+        let states = self.pool.insert(pool).start(&mean, shape, process.settings.start, noise)?;
+        Ok(Chains { states, mean })
     }
 
     fn against_noise(&mut self, batch: ArrayD<f32>, now: Moment<'_>) -> Result<Vec<Buffer>> {
         let mixture = self.fit.noise.as_ref().expect("a fit by `nce` has noise");
-        let drawn = mixture.draw(self.noise(Draw::Contrast, now), 0, self.fit.shapes.samples[0]);
+        let count = self.fit.shapes.samples[0];
+        let drawn = mixture.draw(self.noise(Draw::Contrast, now, count), 0, count);
         let log_noise = |rows: &ArrayD<f32>| {
             let logs =
                 rows.outer_iter().zip(mixture.log_density(rows)).map(|(row, log)| {
@@ -167,11 +176,16 @@ impl<'a> Shard<'a> {
             .run([batch, drawn, of_batch, of_drawn].map(Buffer::from).iter().chain(now.weights))
     }
 
-    fn place(&self, now: Moment<'_>) -> [u64; 3] {
-        [now.coarser.len() as u64, now.update.into(), self.index as u64]
+    fn place(&self, level: usize, update: u32) -> [u64; 3] {
+        [level as u64, update.into(), self.share.half as u64]
     }
 
-    fn noise(&self, draw: Draw, now: Moment<'_>) -> Noise {
-        self.fit.recipe.noise_for(draw, self.place(now), now.coarser.len())
+    /// The noise of this shard's `count` items, which follow those of the pieces before it.
+    fn noise(&self, draw: Draw, now: Moment<'_>, count: usize) -> Noise {
+        let level = now.coarser.len();
+        Noise {
+            first_chain: (self.share.piece * count) as u64,
+            ..self.fit.recipe.noise_for(draw, self.place(level, now.update), level)
+        }
     }
 }

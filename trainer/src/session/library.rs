@@ -2,18 +2,27 @@
 #![allow(unsafe_code)]
 
 use std::env;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use ort::environment::Environment;
 use ort::logging::LogLevel;
+use ort::sys::OrtApiBase;
 
 use super::one_line;
 use super::wheel::Wheel;
 use crate::{Error, Result};
 
 /// ort allows one environment in a process, ever.
-static ENVIRONMENT: Mutex<Option<Environment>> = Mutex::new(None);
+static LOADED: Mutex<Option<Library>> = Mutex::new(None);
+
+#[derive(Clone)]
+pub(super) struct Library {
+    pub environment: Environment,
+    pub path: PathBuf,
+    pub version: String,
+}
 
 /// The library that the user named, which is then the only one tried.
 pub(super) fn named_by_user() -> Option<PathBuf> {
@@ -21,12 +30,12 @@ pub(super) fn named_by_user() -> Option<PathBuf> {
 }
 
 /// The loaded library. The first call loads the user's, or else `wheel`'s.
-pub(super) fn environment(wheel: Option<Wheel>, notify: &dyn Fn(&str)) -> Result<Environment> {
-    let mut slot = ENVIRONMENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(environment) = &*slot {
-        return Ok(environment.clone());
+pub(super) fn loaded(wheel: Option<Wheel>, notify: &dyn Fn(&str)) -> Result<Library> {
+    let mut slot = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(library) = &*slot {
+        return Ok(library.clone());
     }
-    let environment = match (named_by_user(), wheel) {
+    let library = match (named_by_user(), wheel) {
         (Some(path), _) => load(&path).map_err(|reason| {
             format!("ORT_DYLIB_PATH ({}) is not a usable ONNX Runtime library: {reason}", path.display())
         }),
@@ -35,10 +44,10 @@ pub(super) fn environment(wheel: Option<Wheel>, notify: &dyn Fn(&str)) -> Result
         }),
         (None, None) => Err("ONNX Runtime has no such build for this platform; set ORT_DYLIB_PATH to one".into()),
     };
-    Ok(slot.insert(environment.map_err(Error::Library)?).clone())
+    Ok(slot.insert(library.map_err(Error::Library)?).clone())
 }
 
-fn load(path: &Path) -> Result<Environment, String> {
+fn load(path: &Path) -> Result<Library, String> {
     // ort would take a relative path from the executable's folder, not the working one.
     let path = path.canonicalize().map_err(one_line)?;
     if !path.is_file() {
@@ -59,12 +68,16 @@ fn load(path: &Path) -> Result<Environment, String> {
     let environment = builder.with_telemetry(false).build().map_err(one_line)?;
     // Every failure also comes back as an error, which we print once.
     environment.set_log_level(LogLevel::Fatal);
-    Ok(environment)
+    Ok(Library { environment, version: version_of(&path).map_err(one_line)?, path })
 }
 
-/// Whether NVIDIA's driver is installed. Without it, the large CUDA build is not worth fetching.
-pub(super) fn has_nvidia_driver() -> bool {
-    let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
-    // SAFETY: the driver library is made to be loaded like this, and nothing in it is called.
-    unsafe { libloading::Library::new(name) }.is_ok()
+/// ort checks the version, but does not give it.
+fn version_of(path: &Path) -> Result<String, libloading::Error> {
+    // SAFETY: ort has loaded this library already, and has made these same calls.
+    unsafe {
+        let library = libloading::Library::new(path)?;
+        let base =
+            library.get::<unsafe extern "system" fn() -> *const OrtApiBase>(b"OrtGetApiBase")?();
+        Ok(CStr::from_ptr(((*base).GetVersionString)()).to_string_lossy().into())
+    }
 }

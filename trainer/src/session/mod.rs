@@ -1,11 +1,13 @@
 //! Runs graphs in ONNX Runtime. Nothing outside this module names ort.
 
 mod device;
+mod driver;
 mod library;
 mod program;
 mod wheel;
 
 pub use device::{Device, DeviceChoice};
+pub(crate) use driver::gpus;
 pub use program::{Buffer, Program};
 
 use crate::Error;

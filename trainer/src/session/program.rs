@@ -1,5 +1,8 @@
 //! Compiled graphs, and the tensors that pass between them without leaving the device.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use ndarray::{ArrayD, arr0};
 use ort::memory::AllocationDevice;
 use ort::session::{IoBinding, Session};
@@ -10,21 +13,22 @@ use super::failed;
 use crate::{Error, Result};
 
 /// A tensor that a [`Program`] takes or gives. One made from an array is on the host, and is
-/// copied to the device whenever a run takes it.
-#[derive(Debug)]
-pub struct Buffer(Storage);
+/// copied to the device whenever a run takes it. It never changes, so clones share it.
+#[derive(Clone, Debug)]
+pub struct Buffer(Arc<Storage>);
 
 /// Host values are kept out of ort's types, which panic if the library is not loaded yet.
 #[derive(Debug)]
 enum Storage {
     Floats(ArrayD<f32>),
     Index(i64),
-    Output(DynTensor),
+    /// With its device's count of what has been read back.
+    Output(DynTensor, Arc<AtomicUsize>),
 }
 
 impl From<ArrayD<f32>> for Buffer {
     fn from(array: ArrayD<f32>) -> Self {
-        Self(Storage::Floats(array))
+        Self(Storage::Floats(array).into())
     }
 }
 
@@ -36,19 +40,22 @@ impl Buffer {
 
     /// An `int64` of rank 0.
     pub fn index(value: usize) -> Self {
-        Self(Storage::Index(value as i64))
+        Self(Storage::Index(value as i64).into())
     }
 
     /// Copies the values to the host.
     pub fn to_array(&self) -> Result<ArrayD<f32>> {
-        match &self.0 {
+        match &*self.0 {
             Storage::Floats(array) => Ok(array.clone()),
             Storage::Index(index) => Ok(arr0(*index as f32).into_dyn()),
-            Storage::Output(tensor) if tensor.memory_info().is_cpu_accessible() => {
-                host_array(tensor)
-            }
-            Storage::Output(tensor) => {
-                host_array(&tensor.to(AllocationDevice::CPU, 0).map_err(failed)?)
+            Storage::Output(tensor, read_back) => {
+                let array = if tensor.memory_info().is_cpu_accessible() {
+                    host_array(tensor)?
+                } else {
+                    host_array(&tensor.to(AllocationDevice::CPU, 0).map_err(failed)?)?
+                };
+                read_back.fetch_add(usize::from(array.ndim() > 0), Ordering::Relaxed);
+                Ok(array)
             }
         }
     }
@@ -59,7 +66,7 @@ impl Buffer {
     }
 
     fn bind(&self, name: &str, binding: &mut IoBinding) -> ort::Result<()> {
-        match &self.0 {
+        match &*self.0 {
             Storage::Floats(array) => {
                 let values: Vec<f32> = array.iter().copied().collect();
                 binding.bind_input(name, &Tensor::from_array((array.shape(), values))?)
@@ -67,7 +74,7 @@ impl Buffer {
             Storage::Index(index) => {
                 binding.bind_input(name, &Tensor::from_array(((), vec![*index]))?)
             }
-            Storage::Output(tensor) => binding.bind_input(name, tensor),
+            Storage::Output(tensor, _) => binding.bind_input(name, tensor),
         }
     }
 }
@@ -84,12 +91,17 @@ fn host_array(tensor: &DynTensor) -> Result<ArrayD<f32>> {
 pub struct Program {
     binding: IoBinding,
     session: Session,
-    is_cuda: bool,
+    gpu: Option<i32>,
+    read_back: Arc<AtomicUsize>,
 }
 
 impl Program {
-    pub(super) fn new(session: Session, is_cuda: bool) -> ort::Result<Self> {
-        Ok(Self { binding: session.create_binding()?, session, is_cuda })
+    pub(super) fn new(
+        session: Session,
+        gpu: Option<i32>,
+        read_back: Arc<AtomicUsize>,
+    ) -> ort::Result<Self> {
+        Ok(Self { binding: session.create_binding()?, session, gpu, read_back })
     }
 
     /// Takes and gives tensors in the order in which the graph declares them. Outputs stay on
@@ -113,14 +125,16 @@ impl Program {
         for output in self.session.outputs() {
             let is_scalar = output.dtype().tensor_shape().is_some_and(|shape| shape.is_empty());
             self.binding
-                .bind_output_to_device(output.name(), &memory(self.is_cuda && !is_scalar)?)?;
+                .bind_output_to_device(output.name(), &memory(self.gpu.filter(|_| !is_scalar))?)?;
         }
         let outputs = self.session.run_binding(&self.binding)?;
         // Another session, on another stream, may read them next.
         self.binding.synchronize_outputs()?;
         outputs
             .into_iter()
-            .map(|(_, value)| Ok(Buffer(Storage::Output(value.downcast()?))))
+            .map(|(_, value)| {
+                Ok(Buffer(Storage::Output(value.downcast()?, self.read_back.clone()).into()))
+            })
             .collect()
     }
 }

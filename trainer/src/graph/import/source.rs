@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use deepframe_runtime::model::{CARD_KEY, read_file};
+use deepframe_runtime::model::{CARD_KEY, check_size, read_file};
 use ndarray::{ArrayD, arr0, arr1};
 use prost::Message;
 use tract_onnx::data_resolver::MmapDataResolver;
@@ -63,6 +63,7 @@ impl ForeignGraph {
 
     fn decode(bytes: &[u8], path: &Path) -> Outcome<Self> {
         const NOT_ONNX: &str = "not an ONNX model, or a truncated one";
+        check_size(bytes).map_err(|error| error.to_string())?;
         let model = ModelProto::decode(bytes).map_err(|_| NOT_ONNX)?;
         let graph = model.graph.ok_or(NOT_ONNX)?;
         if model.metadata_props.iter().any(|entry| entry.key == CARD_KEY) {
