@@ -89,8 +89,11 @@ fn a_failure_on_one_rank_ends_them_all() {
             "rank 0 has another fit: --seed",
         ),
         (
-            format!("{} trainer fit rows.npy --learning-rate 1e30 --checkpoint-every 0", mpirun(2)),
-            "even at 1/4096",
+            format!(
+                "{} trainer fit rows.npy --rule short-run --step-size 1.99 --checkpoint-every 0",
+                mpirun(2)
+            ),
+            "after 6 rollbacks",
         ),
     ] {
         let outcome = workspace.run(&line);

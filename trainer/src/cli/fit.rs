@@ -67,7 +67,8 @@ pub(super) fn fit(args: &args::Fit, team: &dyn Team) -> Result<()> {
         let (model, sampler) = outputs.load(&trained.file)?;
         let lesson = Lesson { seed: recipe.seed, rule: recipe.rule, data_noise: recipe.data_noise };
         let comparison = Comparison::draw(&model, &sampler, data, lesson, plan.frame())?;
-        refuse_reckless_fit(comparison.verdict().is_poor, recipe.learning_rate, plan.usual_rate)?;
+        let rates = trained.history.iter().map(|progress| progress.rate);
+        refuse_reckless_fit(comparison.verdict().is_poor, rates, recipe.usual_rate)?;
         outputs.write_model(&trained.file, &trained.history)?;
         let report = Report {
             title: &outputs.title(),

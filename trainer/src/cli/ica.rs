@@ -68,7 +68,9 @@ fn write(
     let assessment = Assessment::new(&model, &sampler, data, &trained.restarts)?;
     let (clusters, mixture) = assessment.mixtures[0];
     let is_poor = comparison.verdict().is_poor || assessment.held_out < mixture;
-    refuse_reckless_fit(is_poor, recipe.learning_rate, Recipe::new(recipe.base, 0).learning_rate)?;
+    let kept =
+        trained.history.iter().filter(|progress| progress.restart == trained.restarts[0].restart);
+    refuse_reckless_fit(is_poor, kept.map(|progress| progress.rate), recipe.usual_rate)?;
     outputs.write_model(&trained.file, &trained.history)?;
     outputs.write_graphs(&trained.graphs)?;
     notice(format_args!(
@@ -208,6 +210,7 @@ fn recipe(args: &args::Fit, rows: usize) -> Recipe {
         restarts: args.ica.restarts.unwrap_or(own.restarts),
         updates: learning.updates.unwrap_or(own.updates),
         learning_rate: learning.learning_rate.unwrap_or(own.learning_rate),
+        usual_rate: own.usual_rate,
         batch: learning.batch.unwrap_or(own.batch),
         noise: learning.noise.unwrap_or(own.noise),
         noise_ratio: learning.noise_ratio.unwrap_or(own.noise_ratio),

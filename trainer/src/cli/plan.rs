@@ -27,8 +27,6 @@ const MOST_WEIGHTS: usize = 1 << 27;
 pub(super) struct Plan {
     pub family: Family,
     pub recipe: Recipe,
-    /// The learning rate that it would have had without the flag.
-    pub usual_rate: f32,
     pub architecture: Option<Architecture>,
     network: Choice,
 }
@@ -92,7 +90,7 @@ impl Plan {
             }
             _ => Choice::Frame(frame_for(source.data())?),
         };
-        let plan = Self { family, recipe, usual_rate: usual.learning_rate, architecture, network };
+        let plan = Self { family, recipe, architecture, network };
         let weights: usize = plan
             .network()
             .parameters()

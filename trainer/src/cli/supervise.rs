@@ -66,7 +66,13 @@ pub(super) fn supervise<T>(
 }
 
 /// A fit can go astray without ever running away. It must not then replace a model.
-pub(super) fn refuse_reckless_fit(is_poor: bool, rate: f32, usual: f32) -> Result<()> {
+/// `rates` are those of the updates that were not rolled back.
+pub(super) fn refuse_reckless_fit(
+    is_poor: bool,
+    rates: impl Iterator<Item = f32>,
+    usual: f32,
+) -> Result<()> {
+    let rate = rates.fold(0.0, f32::max);
     if is_poor && rate > RECKLESS_RATE * usual {
         let how =
             format!("to a poor model, at {:.0} times the usual rate of {usual}", rate / usual);

@@ -3,7 +3,6 @@
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
-use super::refit::Stage;
 use super::round::Round;
 use super::{Fit, Progress};
 use crate::job::{Record, Rollbacks};
@@ -84,8 +83,7 @@ impl<'a> Course<'a> {
     pub fn round(&self) -> Round<'a> {
         let Standing { progress: Progress { restart, round, .. }, normaliser, rollbacks, .. } =
             self.standing;
-        let stage = self.fit.stages(restart)[round];
-        let stage = Stage { rate: stage.rate * rollbacks.share(), ..stage };
+        let stage = self.fit.stages(restart, rollbacks.rate(self.fit.recipe.learning_rate))[round];
         Round { fit: self.fit, stage, form: self.fit.form(self.anchor.clone(), round), normaliser }
     }
 
@@ -147,7 +145,7 @@ impl<'a> Course<'a> {
     /// At the end of a round, starts the next. Nothing changes unless all of that succeeds.
     fn move_on(&mut self) -> Result<()> {
         let Progress { restart, round, .. } = self.standing.progress;
-        let stages = self.fit.stages(restart);
+        let stages = self.fit.stages(restart, self.fit.recipe.learning_rate);
         if self.standing.step != Some(stages[round].updates) {
             return Ok(());
         }
@@ -168,7 +166,12 @@ impl<'a> Course<'a> {
         progress.update -= step.unwrap_or(0);
         history.retain(|earlier| earlier.round < progress.round);
         (*step, *opening, self.optimiser) = (step.and(Some(0)), None, None);
-        match rollbacks.add(&format!("in restart {} {how}", progress.restart), progress.update) {
+        let rates = [self.fit.recipe.learning_rate, self.fit.recipe.usual_rate];
+        match rollbacks.add(
+            &format!("in restart {} {how}", progress.restart),
+            progress.update,
+            rates,
+        ) {
             Err(Error::Diverged(how)) => {
                 (self.standing.failure, self.standing.is_over) = (Some(how), true)
             }

@@ -25,6 +25,8 @@ pub struct Recipe {
     pub updates: u32,
     /// The peak learning rate.
     pub learning_rate: f32,
+    /// The one that is known to work. A fit that diverges goes on with no more than this.
+    pub usual_rate: f32,
     /// The rows of one update.
     pub batch: usize,
     /// The noise of `nce`.
@@ -46,6 +48,7 @@ impl Recipe {
             restarts: 4,
             updates: (2 * rows).clamp(2000, 32_000),
             learning_rate: 0.03,
+            usual_rate: 0.03,
             batch: 256,
             noise: NoiseKind::Own,
             noise_ratio: 1.0,
@@ -58,6 +61,7 @@ impl Recipe {
                 restarts: 2,
                 updates: rows.clamp(1000, 20_000),
                 learning_rate: 5e-3,
+                usual_rate: 5e-3,
                 noise: NoiseKind::Mixture,
                 noise_ratio: 2.0,
                 ..tied

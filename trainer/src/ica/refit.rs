@@ -35,9 +35,9 @@ pub(super) struct Stage {
 }
 
 impl Fit<'_> {
-    pub(super) fn stages(&self, restart: usize) -> Vec<Stage> {
-        let (stream, updates, rate) =
-            (self.stream(restart), self.recipe.updates, self.recipe.learning_rate);
+    /// The rounds of a restart at this peak `rate`.
+    pub(super) fn stages(&self, restart: usize, rate: f32) -> Vec<Stage> {
+        let (stream, updates) = (self.stream(restart), self.recipe.updates);
         let whole = Stage { updates, rate, learns_normaliser: true, stream: stream.split(2) };
         if !self.is_tied() {
             return vec![whole];

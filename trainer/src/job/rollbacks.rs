@@ -8,28 +8,30 @@ const MOST: u8 = 6;
 const GENTLER: f32 = 4.0;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Rollbacks(u8);
+pub(crate) struct Rollbacks {
+    count: u8,
+    lowered_rate: Option<f32>,
+}
 
 impl Rollbacks {
-    /// What is left of the learning rate.
-    pub fn share(self) -> f32 {
-        GENTLER.powi(-i32::from(self.0))
+    /// The peak learning rate now, of a fit that was `given` another.
+    pub fn rate(self, given: f32) -> f32 {
+        self.lowered_rate.unwrap_or(given)
     }
 
-    /// Counts one more, to the state after `update`, and returns what to tell the user.
-    /// Past the limit, the divergence `how` is final.
-    pub fn add(&mut self, how: &str, update: u32) -> Result<String> {
-        if self.0 >= MOST {
-            return Err(Error::Diverged(format!(
-                "{how}, even at 1/{} of the learning rate",
-                self.share().recip()
-            )));
+    /// Counts one more, to the state after `update`, and returns what to tell the user. Past the
+    /// limit, the divergence `how` is final.
+    ///
+    /// The rate falls at least to the `usual` one: the first that merely stays finite learns badly.
+    pub fn add(&mut self, how: &str, update: u32, [given, usual]: [f32; 2]) -> Result<String> {
+        if self.count >= MOST {
+            return Err(Error::Diverged(format!("{how}, after {MOST} rollbacks")));
         }
-        self.0 += 1;
+        let rate = (self.rate(given) / GENTLER).min(usual);
+        *self = Self { count: self.count + 1, lowered_rate: Some(rate) };
         Ok(format!(
-            "warning: training diverged {how}; going back to update {update} with 1/{} of the learning rate (rollback {} of {MOST})",
-            self.share().recip(),
-            self.0
+            "warning: training diverged {how}; going back to update {update} with a learning rate of {rate:.2e} (rollback {} of {MOST})",
+            self.count
         ))
     }
 }

@@ -71,8 +71,13 @@ impl<'a> Course<'a> {
     ) -> Result<()> {
         let (mut next, updates) = (self.now.clone(), self.fit.updates_at(self.coarser.len()));
         for _ in 0..STRETCH.min(updates.saturating_sub(next.update)) {
-            match crew.update(&self.coarser, &mut next, self.rollbacks.share(), job) {
-                Err(Error::Diverged(how)) => return self.roll_back(&how, job),
+            match crew.update(
+                &self.coarser,
+                &mut next,
+                self.rollbacks.rate(self.fit.recipe.learning_rate),
+                job,
+            ) {
+                Err(Error::Diverged(how)) => return self.roll_back(&how, next.update, job),
                 progress => self.history.push(progress?),
             }
             report(self.history[self.history.len() - 1]);
@@ -86,12 +91,17 @@ impl<'a> Course<'a> {
         Ok(())
     }
 
-    /// If the proven state fails too, the level starts again.
-    fn roll_back(&mut self, how: &str, job: &Job<'_>) -> Result<()> {
+    /// If the proven state fails too, the level starts again. If it failed with none of its own
+    /// `updates` made, the level before it does.
+    fn roll_back(&mut self, how: &str, updates: u32, job: &Job<'_>) -> Result<()> {
+        if updates == 0 {
+            self.coarser.pop();
+        }
         self.now = self.proven.take().unwrap_or_else(|| State::first(self.fit, &self.coarser));
         let update = self.fit.updates_before(self.coarser.len()) + self.now.update;
         self.history.truncate(update as usize);
-        let warning = self.rollbacks.add(how, update)?;
+        let recipe = &self.fit.recipe;
+        let warning = self.rollbacks.add(how, update, [recipe.learning_rate, recipe.usual_rate])?;
         if job.place().rank == 0 {
             (job.notify)(&warning);
         }

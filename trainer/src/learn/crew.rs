@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::course::State;
 use super::shard::{Contribution, Moment, Shard};
 use super::share::HALVES;
-use super::{Fit, Rule, guard};
+use super::{Fit, Recipe, Rule, guard};
 use crate::job::Job;
 use crate::session::{Buffer, Device, Program};
 use crate::{Error, Result};
@@ -75,13 +75,13 @@ impl<'a> Crew<'a> {
         self.shards.par_iter_mut().enumerate().map(contribute).collect()
     }
 
-    /// Takes `state` one update on, at this `share` of the learning rate. Every rank sees the same
+    /// Takes `state` one update on, under a `peak` learning rate. Every rank sees the same
     /// figures, so all of them diverge or none does.
     pub fn update(
         &mut self,
         coarser: &[Vec<Buffer>],
         state: &mut State,
-        share: f32,
+        peak: f32,
         job: &mut Job<'_>,
     ) -> Result<Progress> {
         let (fit, level) = (self.fit, coarser.len());
@@ -94,11 +94,11 @@ impl<'a> Crew<'a> {
             gap,
             drift,
             cosine,
-            rate: share * fit.recipe.rate_at(state.update as f32 / fit.updates_at(level) as f32),
+            rate: Recipe::rate_at(peak, state.update as f32 / fit.updates_at(level) as f32),
             acceptance: parts[0].acceptance.and(Some(acceptance)),
             objective: parts[0].objective.and(Some(objective)),
         };
-        if guard::has_run_away(&progress, &fit.data.description().range) {
+        if guard::has_run_away(&progress, &fit.recipe, &fit.data.description().range) {
             return Err(Error::Diverged(format!("at update {}", progress.update)));
         }
         state.optimiser.update(

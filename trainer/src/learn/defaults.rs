@@ -85,6 +85,7 @@ impl Family {
             ascent,
             updates: 4500,
             learning_rate: 2e-3,
+            usual_rate: 2e-3,
             average_decay: 0.99,
             healthy_cosine: 0.6,
             shrink_rate: 0.1,
@@ -179,8 +180,8 @@ impl Family {
             (Self::Mlp | Self::Ica, _) => table,
         };
         match ascent {
-            Ascent::Adam | Ascent::Muon => recipe,
-            Ascent::Sgd => Recipe { learning_rate: self.plain_rate(), ..recipe },
+            Ascent::Adam | Ascent::Muon => recipe.at_rate(recipe.learning_rate),
+            Ascent::Sgd => recipe.at_rate(self.plain_rate()),
         }
     }
 
@@ -211,10 +212,13 @@ impl Recipe {
     pub fn between_walls(self) -> Self {
         Self {
             reference: Reference::Uniform,
-            learning_rate: 0.3 * self.learning_rate,
             batch: 2 * self.batch,
-            ..self
+            ..self.at_rate(0.3 * self.learning_rate)
         }
+    }
+
+    fn at_rate(self, rate: f32) -> Self {
+        Self { learning_rate: rate, usual_rate: rate, ..self }
     }
 
     /// Larger images get smaller batches and then fewer updates, so that a fit takes as long.

@@ -2,7 +2,7 @@
 
 use deepframe_runtime::model::Domain;
 use deepframe_runtime::sample::Bounds;
-use deepframe_runtime::{Model, Options, Sampler, Size, Synthesis};
+use deepframe_runtime::{Method, Model, Options, Sampler, Size, Synthesis};
 
 use super::{Progress, Recipe};
 use crate::{Error, Result};
@@ -23,11 +23,17 @@ pub(super) fn is_swinging(cosine: f32, recipe: &Recipe) -> bool {
     cosine < recipe.healthy_cosine - SWING_MARGIN
 }
 
-/// Whether training has left the finite numbers, or one step would carry a chain right out of the
-/// data's `range`.
-pub(super) fn has_run_away(progress: &Progress, range: &Bounds) -> bool {
-    let Progress { gap, drift, cosine, objective, .. } = *progress;
-    !(gap + drift + cosine + objective.unwrap_or(0.0)).is_finite() || drift > runaway_size(range)
+/// Whether training has left the finite numbers, or is on its way to.
+pub(super) fn has_run_away(progress: &Progress, recipe: &Recipe, range: &Bounds) -> bool {
+    let (Progress { gap, drift, cosine, objective, .. }, size) = (*progress, runaway_size(range));
+    let objective = objective.unwrap_or(0.0);
+    let is_wild = match recipe.method {
+        // One step would carry a chain right out of the data's range.
+        Method::Langevin => drift > size,
+        // Such a step is only rejected. But the data lose by more than any two rows can differ in the reference.
+        _ => gap.min(objective) < -(size / recipe.chain.sigma.min(1.0)).powi(2) * range.low.len() as f32,
+    };
+    is_wild || !(gap + drift + cosine + objective).is_finite()
 }
 
 fn runaway_size(range: &Bounds) -> f32 {

@@ -46,6 +46,8 @@ pub struct Recipe {
     pub updates: u32,
     /// The peak learning rate.
     pub learning_rate: f32,
+    /// The one that is known to work. A fit that diverges goes on with no more than this.
+    pub usual_rate: f32,
     /// The exported weights are a moving average that keeps this share at each update.
     pub average_decay: f32,
     /// Weights shrink while the cosine between drifts is below this.
@@ -114,9 +116,9 @@ impl Recipe {
         Decays { momentum: 0.5, square: 0.99, average: self.average_decay }
     }
 
-    /// The rate holds for the first half of a level, and then falls to a twentieth.
-    pub(super) fn rate_at(&self, progress: f32) -> f32 {
-        self.learning_rate * (2.0 * (1.0 - progress) + 0.05).min(1.0)
+    /// The rate holds its `peak` for the first half of a level, and then falls to a twentieth.
+    pub(super) fn rate_at(peak: f32, progress: f32) -> f32 {
+        peak * (2.0 * (1.0 - progress) + 0.05).min(1.0)
     }
 
     /// Every draw is a function of the seed and its place in the run, so runs repeat.

@@ -140,6 +140,8 @@ impl<'a> Shard<'a> {
         let (fit, level) = (self.fit, now.coarser.len());
         let (shape, process) = (&fit.shapes.chains[..], fit.process(fit.recipe.chain_at(level)));
         if level == 0 {
+            // After a rollback, it would hold samples of weights that are gone.
+            self.pool = None;
             let mean = ArrayD::zeros(shape);
             return Ok(Chains { states: process.start(&mean, noise)?.into(), mean: mean.into() });
         }

@@ -28,7 +28,8 @@ impl Trial {
         let gradients = summed_gradients(&crew.contributions(&[], &state)?)?;
         let time = |_| {
             let began = Instant::now();
-            crew.update(&[], &mut state, 1.0, &mut Job::default()).map(|_| began.elapsed())
+            crew.update(&[], &mut state, fit.recipe.learning_rate, &mut Job::default())
+                .map(|_| began.elapsed())
         };
         let mut times = (0..TIMED_UPDATES).map(time).collect::<Result<Vec<_>>>()?;
         times.sort();
