@@ -56,7 +56,7 @@ with tempfile.TemporaryDirectory() as folder:
         assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)], file
         assert not any(node.domain or "Random" in node.op_type for node in model.graph.node), file
         if model.graph.name in ("step", "gradient", "update"):
-            assert not list(nodes_without_a_kernel(model)), (file, *nodes_without_a_kernel(model))
+            assert not (lacking := dict(nodes_without_a_kernel(model))), (file, lacking)
             trained_ops |= {node.op_type for node in model.graph.node}
 
 # Every other graph that training runs is spelled by the same code, so it has no other ops.
@@ -64,8 +64,8 @@ spelling = (ROOT / "trainer/src/graph/lower.rs").read_text()
 unchecked = set(re.findall(r'"([A-Z]\w+)"', spelling)) - trained_ops
 assert not unchecked, unchecked
 assert f'"{LISTED["onnxruntime"]}"' in (ROOT / "trainer/src/session/wheel.rs").read_text()
-lacking = onnx.parser.parse_model(
+integers = onnx.parser.parse_model(
     '<opset_import: ["": 17]> g (int64[1] x) => (int64[1] y) { y = Relu(x) }'
 )
-assert list(nodes_without_a_kernel(lacking)), "the check must notice a type that CUDA lacks"
+assert list(nodes_without_a_kernel(integers)), "the check must notice a type that CUDA lacks"
 print(f"onnx.checker accepts all {len(files)} files, and CUDA has all {len(trained_ops)} ops")

@@ -23,7 +23,8 @@ def nodes_without_a_kernel(model):
             for index, name in enumerate(names)
         }
         if not any(
-            (kernel["op"], kernel["since"]) == (node.op_type, schema.since_version)
+            kernel["op"] == node.op_type
+            and kernel["versions"][0] <= schema.since_version <= kernel["versions"][1]
             and all(own in kernel["types"].get(key, [own]) for key, own in given)
             for kernel in LISTED["kernels"]
         ):

@@ -16,8 +16,7 @@ fn only_the_finished_weights_return_to_the_host() {
         architecture: Architecture { depth: 2, width: 2, ..Texture::DEFAULT },
     };
     for rule in [Rule::ShortRun, Rule::Persistent, Rule::Cd] {
-        let recipe =
-            Recipe { updates: 90, pool_life: 10, ..Family::Texture.recipe(rule, Ascent::Muon) };
+        let recipe = Recipe { updates: 90, ..Family::Texture.recipe(rule, Ascent::Muon) };
         let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
         let fit = Fit::new(&network, &data, recipe).unwrap();
         let trained =

@@ -115,3 +115,22 @@ fn names_that_we_write_stay_text_and_read_back() {
     let (table, _) = read(&workspace, workspace.read("out.csv")).unwrap();
     assert_eq!((table.names, table.rows), (names.to_vec(), rows));
 }
+
+#[test]
+fn a_row_of_totals_is_not_data() {
+    let workspace = Workspace::new();
+    let rows = String::from_iter((1..=10).map(|n| format!("{n},{}.5,{}\n", n % 3, n * n)));
+    let (clean, _) = read(&workspace, format!("no,a,b\n{rows}")).unwrap();
+    let (table, said) = read(&workspace, format!("no,a,b\n{rows}Summe,15,385\n")).unwrap();
+    assert!(table.rows == clean.rows && said.contains("the last row sums the others"), "{said}");
+    assert_eq!(read(&workspace, format!("no,a,b\n{rows}11,16,385\n")).unwrap().0.rows.nrows(), 11);
+}
+
+#[test]
+fn letter_case_is_ignored_in_any_script() {
+    let workspace = Workspace::new();
+    workspace.write("a.csv", "ΎΨΟΣ,GRÖSSE\n1,2\n");
+    let file =
+        TableFile::open(&workspace.path("a.csv")).unwrap().select(&["Größe".into(), "ύψος".into()]);
+    assert_eq!(file.unwrap().read(&|_| ()).unwrap().rows, arr2(&[[2.0, 1.0]]));
+}

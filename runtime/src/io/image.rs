@@ -50,7 +50,12 @@ pub fn read_image(path: &Path) -> Result<Image> {
 fn decode(path: &Path) -> Result<Image, Failure> {
     let reader = ImageReader::new(BufReader::new(File::open(path)?)).with_guessed_format()?;
     let format = reader.format().ok_or("not a PNG, JPEG, TIFF, BMP or WebP image")?;
-    let damaged = |error: ImageError| format!("damaged or unsupported image: {error}");
+    let damaged = |error: ImageError| match error {
+        ImageError::Unsupported(_) => {
+            format!("this kind of image must be saved as PNG first: {error}")
+        }
+        _ => format!("damaged image: {error}"),
+    };
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     Size::new(width as usize, height as usize)?;

@@ -11,7 +11,7 @@ use super::args;
 use super::source::Source;
 use crate::data::{Data, Description, NoiseKind};
 use crate::graph::Dim;
-use crate::learn::{Family, Recipe, Rule, calibrated_gain};
+use crate::learn::{Family, Quality, Recipe, Rule, calibrated_gain};
 use crate::network::{
     Adapted, Architecture, Frame, FrameObject, Imported, Mlp, Network, Object, Texture, batch_of,
 };
@@ -48,6 +48,11 @@ impl Plan {
             if let Source::Images(stack) = source { stack.item_shape() } else { [channels, 1, 1] };
         let layers = family.architecture(rule, shape).filter(|_| net.is_none());
         refuse_what_does_not_apply(args, family, rule, layers.is_some())?;
+        let layers = if args.texture.quality == Some(Quality::High) {
+            layers.and(Some(Texture::DEEP))
+        } else {
+            layers
+        };
         let architecture = layers.map(|default| args.network.architecture(default));
         let mut usual =
             family.recipe(rule, args.learning.optimiser.unwrap_or(family.default_ascent()));

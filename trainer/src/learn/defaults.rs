@@ -36,7 +36,7 @@ pub enum Quality {
     Draft,
     /// A few minutes
     Normal,
-    /// Four times as long
+    /// A larger network, in four times as long
     High,
 }
 
@@ -96,8 +96,7 @@ impl Family {
             batch: 2,
             chain_side: 64,
             crop_side: 96,
-            least_side: 16,
-            pool_life: 100,
+
             data_noise: 0.04,
             start_noise: 0.5,
             turns: 4,
@@ -203,7 +202,7 @@ impl Recipe {
         match quality {
             Quality::Draft => Self { updates: 400, ..self },
             Quality::Normal => self,
-            Quality::High => Self { updates: 4 * self.updates, ..self },
+            Quality::High => Self { updates: 7500, average_decay: 0.997, ..self },
         }
     }
 

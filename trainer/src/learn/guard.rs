@@ -31,7 +31,10 @@ pub(super) fn has_run_away(progress: &Progress, recipe: &Recipe, range: &Bounds)
         // One step would carry a chain right out of the data's range.
         Method::Langevin => drift > size,
         // Such a step is only rejected. But the data lose by more than any two rows can differ in the reference.
-        _ => gap.min(objective) < -(size / recipe.chain.sigma.min(1.0)).powi(2) * range.low.len() as f32,
+        _ => {
+            gap.min(objective)
+                < -(size / recipe.chain.sigma.min(1.0)).powi(2) * range.low.len() as f32
+        }
     };
     is_wild || !(gap + drift + cosine + objective).is_finite()
 }

@@ -11,14 +11,16 @@ use crate::data::periodic_cut;
 use crate::graph::{Dim, Graph, Onnx, Value};
 use crate::session::{Buffer, Device, Program};
 
-/// The batches of means that are made at once.
+/// The batches of means that are made at once, and the updates they last.
 pub(super) const POOL_SIZE: usize = 16;
+const POOL_LIFE: u32 = 100;
+const LEAST_SIDE: usize = 16;
 
 /// Periodic means for the level above some coarser ones.
 ///
 /// Halving the side for each level would leave the coarsest with a canvas smaller than the
 /// network sees. Its samples would be unlike the runtime's, and the finer levels would learn to
-/// correct a fault that is not there later. So no canvas is smaller than the recipe's least.
+/// correct a fault that is not there later. So no canvas is smaller than `LEAST_SIDE`.
 pub(super) struct Pool {
     /// For each coarser level, the shape of its chains and what makes the next level's means of them.
     stages: Vec<(Vec<usize>, Program)>,
@@ -31,7 +33,7 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(fit: &Fit<'_>, coarser: usize, device: &Device) -> Result<Self> {
         let [count, channels, full] = [0, 1, 2].map(|axis| fit.shapes.chains[axis]);
-        let sides = sides(full, coarser, fit.recipe.least_side);
+        let sides = sides(full, coarser);
         let shape = |side: usize| vec![count * POOL_SIZE, channels, side, side];
         let stage = |pair: &[usize]| {
             Ok((shape(pair[0]), device.compile(&enlarging_graph(&shape(pair[0]), pair[1])?, 1)?))
@@ -70,7 +72,7 @@ impl Pool {
         update: u32,
         noise: impl Fn(u32, usize) -> Noise,
     ) -> Result<Buffer> {
-        let made_at = update - update % fit.recipe.pool_life;
+        let made_at = update - update % POOL_LIFE;
         let means = match self.means.take() {
             Some((own, means)) if own == made_at => means,
             _ => {
@@ -105,8 +107,8 @@ impl Pool {
 }
 
 /// Each level's side, up to the `full` one of the level above `coarser` ones.
-fn sides(full: usize, coarser: usize, least: usize) -> Vec<usize> {
-    (0..=coarser).rev().map(|halvings| (full >> halvings).max(least)).collect()
+fn sides(full: usize, coarser: usize) -> Vec<usize> {
+    (0..=coarser).rev().map(|halvings| (full >> halvings).max(LEAST_SIDE)).collect()
 }
 
 fn dims<const N: usize>(sides: [usize; N]) -> Vec<Dim> {
@@ -146,7 +148,7 @@ mod tests {
 
     #[test]
     fn no_level_runs_on_a_tiny_canvas() {
-        assert_eq!(sides(64, 5, 16), [16, 16, 16, 16, 32, 64]);
+        assert_eq!(sides(64, 5), [16, 16, 16, 16, 32, 64]);
     }
 
     #[test]

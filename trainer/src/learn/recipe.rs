@@ -68,10 +68,6 @@ pub struct Recipe {
     pub chain_side: usize,
     /// The side of each crop of the photo. A crop costs one pass to a chain's many, so it is larger.
     pub crop_side: usize,
-    /// The least side of the canvas on which a coarser level is sampled: more than the network sees.
-    pub least_side: usize,
-    /// The updates that one draw of the coarser levels' samples lasts.
-    pub pool_life: u32,
     /// Noise added to the data. It stays above the chain's own, which no model could remove.
     pub data_noise: f32,
     /// Under `cd`, more noise for where the chains start. It widens the basins around the data.

@@ -21,11 +21,19 @@ impl Texture {
     pub const DEFAULT: Architecture =
         Architecture { depth: 3, width: 32, activation: Activation::LeakyRelu };
 
-    /// Filters, kernel and stride.
+    /// 32@3/1, 64@4/2, 64@3/1 and 128@4/2: four times the work, for longer and cleaner edges.
+    pub const DEEP: Architecture = Architecture { depth: 4, ..Self::DEFAULT };
+
+    /// Filters, kernel and stride. More layers help only if they are wider too.
     fn layers(&self) -> impl Iterator<Item = (usize, usize, usize)> {
         let Architecture { depth, width, .. } = self.architecture;
-        let first = [(width, 3, 1), (width, 4, 2), (2 * width, 4, 2)];
-        first.into_iter().chain(std::iter::repeat((2 * width, 3, 1))).take(depth)
+        let first: &[_] = if depth < Self::DEEP.depth {
+            &[(1, 3, 1), (1, 4, 2), (2, 4, 2)]
+        } else {
+            &[(1, 3, 1), (2, 4, 2), (2, 3, 1), (4, 4, 2)]
+        };
+        let layers = first.iter().copied().chain(std::iter::repeat((4, 3, 1))).take(depth);
+        layers.map(move |(widths, kernel, stride)| (widths * width, kernel, stride))
     }
 
     /// Each layer's h · map + q · map², and the pixels that one of its positions stands for.

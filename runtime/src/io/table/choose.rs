@@ -25,9 +25,7 @@ impl TableFile {
     /// of its own, they are taken as they come.
     pub fn select(mut self, names: &[String]) -> Result<Self> {
         let find = |name: &String| {
-            let like = |(_, own): &&(usize, String)| {
-                own.to_lowercase() == name.to_lowercase() && !names.contains(own)
-            };
+            let like = |(_, own): &&(usize, String)| is_like(own, name) && !names.contains(own);
             self.kept
                 .iter()
                 .find(|(_, own)| own == name)
@@ -65,7 +63,7 @@ impl TableFile {
         let names: Vec<&str> =
             self.columns.iter().map(|own| own.name.as_deref().unwrap_or_default()).collect();
         let index = (names.iter().position(|name| *name == column))
-            .or_else(|| names.iter().position(|name| name.to_lowercase() == column.to_lowercase()))
+            .or_else(|| names.iter().position(|name| is_like(name, column)))
             .or_else(|| Table::numbered_column(column, names.len()));
         let Some(index) = index else {
             let reason = format!(
@@ -91,4 +89,9 @@ impl TableFile {
     fn is_unnamed(&self) -> bool {
         self.kept.iter().all(|(index, _)| self.columns[*index].name.is_none())
     }
+}
+
+/// Upper case joins ß to ss, and lower case joins ẞ to ß.
+fn is_like(name: &str, other: &str) -> bool {
+    name.to_lowercase().to_uppercase() == other.to_lowercase().to_uppercase()
 }

@@ -28,6 +28,9 @@ pub(super) struct Column {
     has_fractions: bool,
     /// The last number, and the length of the count that it ends.
     count: (f32, usize),
+    /// The number in the last row, if it has one, and the sum and the largest size of those above.
+    last: Option<f32>,
+    above: (f64, f32),
 }
 
 /// A comma is a decimal mark unless it parts the cells.
@@ -45,7 +48,10 @@ impl Column {
     }
 
     pub fn note(&mut self, cell: &str, delimiter: u8, place: impl FnOnce() -> Place) {
-        let Some(value) = value(cell, delimiter) else {
+        if let Some(last) = std::mem::replace(&mut self.last, value(cell, delimiter)) {
+            self.above = (self.above.0 + f64::from(last), self.above.1.max(last.abs()));
+        }
+        let Some(value) = self.last else {
             self.first_fault.get_or_insert_with(place);
             self.has_text |= !cell.is_empty();
             // A column of amounts such as $1,200 is refused, and not left out as text.
@@ -70,6 +76,14 @@ impl Column {
             ["id", "index", "rownames"].contains(&name.as_str()) || name.ends_with("_id");
         !self.has_fractions && (is_called_id || rows >= LEAST_COUNTED_ROWS && self.count.1 == rows)
     }
+}
+
+/// Whether the last of a table's `rows` sums those above. Some sum must stand out, or chance could do it.
+pub(super) fn ends_in_totals(columns: &[Column], rows: usize) -> bool {
+    let mut ends = columns.iter().filter_map(|column| Some((column.last?, column.above)));
+    rows >= LEAST_COUNTED_ROWS
+        && ends.clone().all(|(last, (sum, _))| (last - sum as f32).abs() <= 1e-3 * last.abs())
+        && ends.any(|(last, (_, largest))| last.abs() > 2.0 * largest)
 }
 
 /// The first of these cells that is not a number.

@@ -6,7 +6,7 @@ use csv::StringRecord;
 use ndarray::Array2;
 
 use super::Table;
-use super::column::{Column, Place, doubtful_mark, first_fault, value};
+use super::column::{Column, Place, doubtful_mark, ends_in_totals, first_fault, value};
 use super::layout::{Layout, name};
 use super::records::{line, offset, rows};
 use crate::io::output::Failure;
@@ -27,6 +27,7 @@ pub struct TableFile {
     /// What has been left out.
     pub(super) notes: Vec<(usize, String)>,
     count: usize,
+    has_totals: bool,
 }
 
 impl TableFile {
@@ -55,7 +56,10 @@ impl TableFile {
         let failed = |error| Error::read(&self.path, error);
         let mut records = self.check().and_then(|()| self.records()).map_err(failed)?;
         let title = (self.layout.titles > 0).then_some("the title above the header is left out");
-        for note in title.into_iter().chain(self.notes.iter().map(|note| note.1.as_str())) {
+        let totals = self.has_totals.then_some("the last row sums the others, and is left out");
+        for note in
+            title.into_iter().chain(totals).chain(self.notes.iter().map(|note| note.1.as_str()))
+        {
             notify(&format!("note: {}: {note}", self.path.display()));
         }
         let mut block = move |count: usize| -> Result<Array2<f32>, Failure> {
@@ -79,7 +83,8 @@ impl TableFile {
     }
 
     pub(super) fn cells(&self, column: usize) -> Result<Vec<String>, Failure> {
-        let cells = self.records()?.map(|row| Ok(row?.get(column).ok_or(CHANGED)?.into()));
+        let cells =
+            self.records()?.take(self.count).map(|row| Ok(row?.get(column).ok_or(CHANGED)?.into()));
         let cells: Vec<String> = cells.collect::<Result<_, Failure>>()?;
         if cells.len() == self.count { Ok(cells) } else { Err(CHANGED.into()) }
     }
@@ -112,8 +117,17 @@ impl TableFile {
             }
             count += 1;
         }
-        let mut file =
-            Self { path: path.into(), layout, columns, kept: Vec::new(), notes: Vec::new(), count };
+        let has_totals = ends_in_totals(&columns, count);
+        count -= usize::from(has_totals);
+        let mut file = Self {
+            path: path.into(),
+            layout,
+            columns,
+            kept: Vec::new(),
+            notes: Vec::new(),
+            count,
+            has_totals,
+        };
         file.keep_numbers();
         Ok(file)
     }
