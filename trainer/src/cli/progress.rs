@@ -26,8 +26,9 @@ impl ProgressDisplay {
     /// The fit stands at `done`, after `made` more updates. `stage` goes before the count. Only
     /// plain lines have room for `state`.
     pub fn reach(&mut self, done: u64, made: u64, stage: String, state: impl Display) {
-        let (before, updates, line) =
-            (self.bar.position(), self.updates, self.updates.div_ceil(PLAIN_LINES));
+        let (updates, line) = (self.updates, self.updates.div_ceil(PLAIN_LINES));
+        // A resumed fit does not start from 0.
+        let before = if self.made == 0 { done.saturating_sub(made) } else { self.bar.position() };
         self.made += made;
         self.bar.set_position(done);
         if self.made == 0 {

@@ -6,9 +6,9 @@ use deepframe_runtime::sample::pyramid::{halve, implied_mean};
 use ndarray::{Array3, ArrayD, ArrayView3, Axis, s};
 
 use super::mend::{even_lighting, wrapped};
-use super::seamless::FADE;
+use super::seamless::{FADE, periodic_cut};
 use super::whitening::Moments;
-use super::{Data, Description, Scaling, Surface, periodic_cut, range_of};
+use super::{Data, Description, Scaling, Surface, range_of};
 use crate::{Error, Result};
 
 /// A little more than the network sees at once.

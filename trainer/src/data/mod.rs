@@ -24,7 +24,6 @@ pub(crate) use gaussian::{Affine, Gaussian, mixture_of};
 pub use labels::Labels;
 pub(crate) use rows::refuse_constant_columns;
 pub use rows::{NoiseKind, Rows};
-pub(crate) use seamless::periodic_cut;
 pub use stack::Stack;
 pub use surface::Surface;
 pub(crate) use whitening::{Moments, cholesky};

@@ -9,7 +9,7 @@ pub(super) const FADE: usize = 4;
 
 /// The first `side` rows and columns of `[N, C, H, W]`, made to wrap by fading in from what
 /// follows them. The weights are a sine and a cosine, which keeps the variance.
-pub(crate) fn periodic_cut(states: &ArrayD<f32>, side: usize) -> ArrayD<f32> {
+pub(super) fn periodic_cut(states: &ArrayD<f32>, side: usize) -> ArrayD<f32> {
     cut_axis(&cut_axis(states, Axis(2), side), Axis(3), side)
 }
 

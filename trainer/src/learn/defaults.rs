@@ -202,7 +202,7 @@ impl Recipe {
         match quality {
             Quality::Draft => Self { updates: 400, ..self },
             Quality::Normal => self,
-            Quality::High => Self { updates: 7500, average_decay: 0.997, ..self },
+            Quality::High => Self { updates: 6500, average_decay: 0.995, ..self },
         }
     }
 

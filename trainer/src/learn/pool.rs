@@ -7,23 +7,26 @@ use ndarray::{ArrayD, s};
 use super::Fit;
 use super::chain::{ChainRunner, start_graph};
 use crate::Result;
-use crate::data::periodic_cut;
 use crate::graph::{Dim, Graph, Onnx, Value};
 use crate::session::{Buffer, Device, Program};
 
-/// The batches of means that are made at once, and the updates they last.
-pub(super) const POOL_SIZE: usize = 16;
+/// The least number of means that are made at once for each chain, and the updates they last.
+const POOL_SIZE: usize = 16;
 const POOL_LIFE: u32 = 100;
+/// The networks see up to this many pixels.
 const LEAST_SIDE: usize = 16;
 
 /// Periodic means for the level above some coarser ones.
 ///
-/// Halving the side for each level would leave the coarsest with a canvas smaller than the
-/// network sees. Its samples would be unlike the runtime's, and the finer levels would learn to
-/// correct a fault that is not there later. So no canvas is smaller than `LEAST_SIDE`.
+/// The coarser samples must be like the runtime's, or this level learns to correct a contrast that
+/// is not wrong later. A canvas that is smaller than the network sees, or was cut from another, loses
+/// contrast. So a deep pyramid runs whole on larger canvases, and only its last sample is cut into tiles.
 pub(super) struct Pool {
     /// For each coarser level, the shape of its chains and what makes the next level's means of them.
     stages: Vec<(Vec<usize>, Program)>,
+    /// The canvases, and the means that they give, for each chain.
+    canvases: usize,
+    size: usize,
     start: Program,
     pick: Program,
     /// The update for which they were made, and the means.
@@ -32,29 +35,27 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(fit: &Fit<'_>, coarser: usize, device: &Device) -> Result<Self> {
-        let [count, channels, full] = [0, 1, 2].map(|axis| fit.shapes.chains[axis]);
-        let sides = sides(full, coarser);
-        let shape = |side: usize| vec![count * POOL_SIZE, channels, side, side];
-        let stage = |pair: &[usize]| {
-            Ok((shape(pair[0]), device.compile(&enlarging_graph(&shape(pair[0]), pair[1])?, 1)?))
+        let [count, channels, side] = [0, 1, 2].map(|axis| fit.shapes.chains[axis]);
+        let across = (LEAST_SIDE << coarser).div_ceil(side);
+        let canvases = POOL_SIZE.div_ceil(across * across);
+        let stage = |level: usize| {
+            let own = (across * side) >> (coarser - level);
+            let shape = vec![count * canvases, channels, own, own];
+            let graph = doubling_graph(&shape, if level + 1 == coarser { across } else { 1 })?;
+            Ok((shape, device.compile(&graph, 1)?))
         };
-        let graph = Graph::default();
-        let by_chain = graph.input("means", shape(full)).reshape(dims([
-            count,
-            POOL_SIZE,
-            channels * full * full,
-        ]));
-        let picked = by_chain.permute(vec![1, 0, 2]).pick(graph.index_input("batch"));
+        let (graph, size) = (Graph::default(), canvases * across * across);
+        let means = graph.input("means", [count * size, channels, side, side]);
+        let by_batch =
+            reshaped(means, [count, size, channels * side * side]).permute(vec![1, 0, 2]);
+        let picked =
+            reshaped(by_batch.pick(graph.index_input("batch")), [count, channels, side, side]);
         Ok(Self {
-            stages: sides.windows(2).map(stage).collect::<Result<_>>()?,
+            stages: (0..coarser).map(stage).collect::<Result<_>>()?,
+            canvases,
+            size,
             start: device.compile(&start_graph(fit.network, fit.bounds())?, 1)?,
-            pick: device.compile(
-                &graph.to_onnx(
-                    "pick",
-                    &[("mean", picked.reshape(dims([count, channels, full, full])))],
-                )?,
-                1,
-            )?,
+            pick: device.compile(&graph.to_onnx("pick", &[("mean", picked)])?, 1)?,
             means: None,
         })
     }
@@ -63,7 +64,7 @@ impl Pool {
         self.stages.len()
     }
 
-    /// The means of `update`. `noise(made_at, level)` is that of a coarser level's chains.
+    /// The means of `update`. `noise(made_at, level)` is a coarser level's, numbered as this level's chains are.
     pub fn mean(
         &mut self,
         fit: &Fit<'_>,
@@ -78,8 +79,9 @@ impl Pool {
             _ => {
                 let mut mean = Buffer::from(ArrayD::zeros(&self.stages[0].0[..]));
                 for (level, weights) in coarser.iter().enumerate() {
-                    let (process, noise) =
+                    let (process, mut noise) =
                         (fit.process(fit.recipe.sampling_at(level)), noise(made_at, level));
+                    noise.first_chain *= self.canvases as u64;
                     let shape = self.stages[level].0.clone();
                     let start = self.start(&mean, &shape, process.settings.start, noise)?;
                     let end = chain.run_from(weights, start, &mean, &shape, process, noise)?;
@@ -89,7 +91,7 @@ impl Pool {
             }
         };
         let (_, means) = self.means.insert((made_at, means));
-        Ok(self.pick.run([&*means, &Buffer::index(update as usize % POOL_SIZE)])?.remove(0))
+        Ok(self.pick.run([&*means, &Buffer::index(update as usize % self.size)])?.remove(0))
     }
 
     /// Where fresh chains of `shape` start, around a `mean` that is on the device.
@@ -106,39 +108,30 @@ impl Pool {
     }
 }
 
-/// Each level's side, up to the `full` one of the level above `coarser` ones.
-fn sides(full: usize, coarser: usize) -> Vec<usize> {
-    (0..=coarser).rev().map(|halvings| (full >> halvings).max(LEAST_SIDE)).collect()
+fn reshaped<const N: usize>(value: Value<'_>, sides: [usize; N]) -> Value<'_> {
+    value.reshape(sides.map(Dim::from).into())
 }
 
-fn dims<const N: usize>(sides: [usize; N]) -> Vec<Dim> {
-    sides.map(Dim::from).into()
-}
-
-/// Doubles square states, and cuts them to `side` if that is less.
-fn enlarged(states: &ArrayD<f32>, side: usize) -> Result<ArrayD<f32>> {
-    let doubled = double(states)?;
-    Ok(if side < doubled.shape()[3] { periodic_cut(&doubled, side) } else { doubled })
-}
-
-/// [`enlarged`] is one linear map along each axis, so its matrix is what it makes of single columns.
-fn enlarging_graph(shape: &[usize], side: usize) -> Result<Onnx> {
-    let (planes, own) = (shape[0] * shape[1], shape[3]);
-    let columns = ArrayD::from_shape_fn(vec![own, 1, own, own], |at| f32::from(at[0] == at[3]));
-    let graph = Graph::default();
-    // The last row is clear of the cut's fade.
-    let matrix = graph.constant(
-        "enlarging",
-        enlarged(&columns, side)?.slice(s![.., 0, -1, ..]).to_owned().into_dyn(),
+/// Cuts each square state into `across` tiles a side, and doubles each as if it were periodic.
+fn doubling_graph(shape: &[usize], across: usize) -> Result<Onnx> {
+    let (graph, [count, channels, side]) =
+        (Graph::default(), [shape[0], shape[1], shape[3] / across]);
+    let states = reshaped(
+        graph.input("states", shape.to_vec()),
+        [count, channels, across, side, across, side],
     );
+    let (tiles, count) = (states.permute(vec![0, 2, 4, 1, 3, 5]), count * across * across);
+    // Doubling is one linear map along each axis, so its matrix is what it makes of single points.
+    let points = ArrayD::from_shape_fn(vec![side, 1, 1, side], |at| f32::from(at[0] == at[3]));
+    let matrix =
+        graph.constant("doubling", double(&points)?.slice(s![.., 0, 0, ..]).to_owned().into_dyn());
     let turned = |x, height: usize| {
-        Value::reshape(x, dims([planes * height, own]))
-            .matmul(matrix)
-            .reshape(dims([planes, height, side]))
-            .transpose()
+        let wider = reshaped(x, [count * channels * height, side]).matmul(matrix);
+        reshaped(wider, [count * channels, height, 2 * side]).transpose()
     };
-    let mean = turned(turned(graph.input("states", shape.to_vec()), own), side);
-    graph.to_onnx("enlarge", &[("mean", mean.reshape(dims([shape[0], shape[1], side, side])))])
+    let mean =
+        reshaped(turned(turned(tiles, side), 2 * side), [count, channels, 2 * side, 2 * side]);
+    graph.to_onnx("double", &[("mean", mean)])
 }
 
 #[cfg(test)]
@@ -147,20 +140,19 @@ mod tests {
     use crate::session::DeviceChoice;
 
     #[test]
-    fn no_level_runs_on_a_tiny_canvas() {
-        assert_eq!(sides(64, 5), [16, 16, 16, 16, 32, 64]);
-    }
-
-    #[test]
-    fn the_device_enlarges_as_the_host_does() {
+    fn the_device_doubles_each_tile_as_the_host_does() {
         let device = Device::open(DeviceChoice::Cpu, &|_| ()).unwrap();
         let mut states = ArrayD::zeros(vec![2, 3, 16, 16]);
         Noise { seed: 0, first_chain: 0, level: 0 }.add(0, 1.0, &mut states);
-        for side in [16, 32] {
+        for (across, index, tile) in [(1, 1, s![1..2, .., .., ..]), (2, 6, s![1..2, .., 8.., ..8])]
+        {
             let mut program =
-                device.compile(&enlarging_graph(states.shape(), side).unwrap(), 1).unwrap();
+                device.compile(&doubling_graph(states.shape(), across).unwrap(), 1).unwrap();
             let found = program.run([&states.clone().into()]).unwrap()[0].to_array().unwrap();
-            assert!((found - enlarged(&states, side).unwrap()).iter().all(|gap| gap.abs() < 1e-5));
+            let expected = double(&states.slice(tile).to_owned().into_dyn()).unwrap();
+            assert!(
+                (expected - found.slice(s![index, .., .., ..])).iter().all(|gap| gap.abs() < 1e-5)
+            );
         }
     }
 }

@@ -4,7 +4,7 @@ use deepframe_runtime::sample::noise::Noise;
 use ndarray::{Array1, ArrayD, Axis};
 
 use super::chain::{ChainEnd, ChainRunner};
-use super::pool::{POOL_SIZE, Pool};
+use super::pool::Pool;
 use super::recipe::Draw;
 use super::share::{HALVES, Share};
 use super::{Fit, Rule};
@@ -149,7 +149,7 @@ impl<'a> Shard<'a> {
             Some(pool) if pool.levels() == level => pool,
             _ => Pool::new(fit, level, self.device)?,
         };
-        let (half, first_chain) = (self.share.half as u64, noise.first_chain * POOL_SIZE as u64);
+        let (half, first_chain) = (self.share.half as u64, noise.first_chain);
         let mean =
             pool.mean(fit, &mut self.chain, now.coarser, now.update, |update, coarser| Noise {
                 first_chain,
