@@ -15,7 +15,7 @@ use super::share::{Cut, HALVES};
 use super::{Progress, Recipe, Rule, guard};
 use crate::data::{Data, NoiseKind};
 use crate::graph::Onnx;
-use crate::job::Job;
+use crate::job::{Job, Place};
 use crate::network::Network;
 use crate::session::{Buffer, Device};
 use crate::{Error, Result, export};
@@ -74,7 +74,7 @@ impl<'a> Fit<'a> {
         let noise = (recipe.rule == Rule::Nce).then(|| cover(recipe.noise)).transpose()?;
         let jumps =
             (recipe.method == Method::Mala).then(|| cover(NoiseKind::Mixture)).transpose()?;
-        let cut = Cut::new(recipe.batch, ranks);
+        let cut = Cut::new(recipe.batch, ranks.max(1));
         let shapes = Shapes::new(network, &recipe, cut.count);
         let mut fit = Self { data, recipe, shapes, noise, cut, jumps, network, graphs: Vec::new() };
         let process = fit.process(recipe.chain);
@@ -120,7 +120,13 @@ impl<'a> Fit<'a> {
         device: &Device,
         mut report: impl FnMut(Progress),
     ) -> Result<Trained> {
-        let rank = job.place().rank;
+        let Place { rank, ranks, .. } = job.place();
+        if ranks != self.cut.ranks {
+            return Err(Error::Data(format!(
+                "a fit for {} ranks cannot run on {ranks}",
+                self.cut.ranks
+            )));
+        }
         let mut crew = Crew::new(self, device, rank)?;
         let mut course = match job.take_resumed() {
             Some(record) => Course::resume(self, &record, rank)?,

@@ -12,7 +12,7 @@ pub(super) const HALVES: usize = 2;
 /// How a batch is cut.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cut {
-    ranks: usize,
+    pub ranks: usize,
     /// Of each half.
     pieces: usize,
     /// The items of one piece.
