@@ -20,7 +20,11 @@ impl ProgressDisplay {
         let template = "{wide_bar} {msg}{pos}/{len}, {prefix} s left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = if is_follower() { ProgressBar::hidden() } else { ProgressBar::new(updates) };
-        Self { bar: bar.with_style(style).with_finish(ProgressFinish::AndClear), updates, made: 0 }
+        Self {
+            bar: bar.with_style(style).with_prefix("?").with_finish(ProgressFinish::AndClear),
+            updates,
+            made: 0,
+        }
     }
 
     /// The fit stands at `done`, after `made` more updates. `stage` goes before the count. Only
