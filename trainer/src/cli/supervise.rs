@@ -52,7 +52,7 @@ pub(super) fn supervise<T>(
         outputs.map_or(Ok(()), |outputs| write(&outputs, trained))
     });
     match result {
-        Err(error) if !matches!(error.downcast_ref(), Some(Error::Diverged(_))) => {
+        Err(error) if !is_divergence(&error) => {
             if path.exists() {
                 notice(format_args!(
                     "note: {} is kept; add --resume to go on from it",
@@ -63,6 +63,10 @@ pub(super) fn supervise<T>(
         }
         result => result.and(job.close().map_err(Into::into)),
     }
+}
+
+pub(super) fn is_divergence(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Diverged(_)))
 }
 
 /// A fit can go astray without ever running away. It must not then replace a model.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use rayon::ThreadPoolBuilder;
 
-use crate::Error;
+use super::supervise::is_divergence;
 use crate::job::{Alone, Place, Team};
 use crate::session::{Device, DeviceChoice};
 
@@ -24,9 +24,7 @@ pub(super) fn run(threads: Option<usize>, fit: impl FnOnce(&dyn Team) -> Result<
         ThreadPoolBuilder::new().num_threads(threads.or(share).unwrap_or(0)).build_global()?;
         match fit(team) {
             // Rank 0 has diverged too, and must be left to say so and to clear up.
-            Err(error) if rank > 0 && matches!(error.downcast_ref(), Some(Error::Diverged(_))) => {
-                Ok(())
-            }
+            Err(error) if rank > 0 && is_divergence(&error) => Ok(()),
             result => result,
         }
     })

@@ -85,12 +85,16 @@ impl Record {
     }
 
     /// Arrays that must be of these `shapes`.
-    pub fn buffers(&self, name: &str, shapes: &[Vec<usize>]) -> Result<Vec<Buffer>> {
+    pub fn arrays_of(&self, name: &str, shapes: &[Vec<usize>]) -> Result<Vec<ArrayD<f32>>> {
         let arrays = self.arrays(name)?;
         if !arrays.iter().map(ArrayD::shape).eq(shapes) {
             return Err(damaged(format!("{name} does not fit this network")));
         }
-        Ok(arrays.into_iter().map(Buffer::from).collect())
+        Ok(arrays)
+    }
+
+    pub fn buffers(&self, name: &str, shapes: &[Vec<usize>]) -> Result<Vec<Buffer>> {
+        Ok(self.arrays_of(name, shapes)?.into_iter().map(Buffer::from).collect())
     }
 
     fn file(&self, name: &str) -> Result<&[u8]> {

@@ -70,17 +70,14 @@ impl<'a> Course<'a> {
         report: &mut impl FnMut(Progress),
     ) -> Result<()> {
         let (mut next, updates) = (self.now.clone(), self.fit.updates_at(self.coarser.len()));
+        let peak = self.rollbacks.rate(self.fit.recipe.learning_rate);
         for _ in 0..STRETCH.min(updates.saturating_sub(next.update)) {
-            match crew.update(
-                &self.coarser,
-                &mut next,
-                self.rollbacks.rate(self.fit.recipe.learning_rate),
-                job,
-            ) {
+            let progress = match crew.update(&self.coarser, &mut next, peak, job) {
                 Err(Error::Diverged(how)) => return self.roll_back(&how, next.update, job),
-                progress => self.history.push(progress?),
-            }
-            report(self.history[self.history.len() - 1]);
+                result => result?,
+            };
+            self.history.push(progress);
+            report(progress);
         }
         if next.update < updates {
             self.proven = Some(std::mem::replace(&mut self.now, next));
@@ -193,14 +190,12 @@ impl State {
         let recipe = &fit.recipe;
         let turn = |turn: u32| {
             let whole =
-                record.buffers(&format!("{name}/chains{turn}"), &vec![batch_shape(fit); 2])?;
-            let whole = [whole[0].to_array()?, whole[1].to_array()?];
-            let own = |share| {
-                let [states, mean] = whole.each_ref().map(|whole| {
-                    whole.slice_axis(Axis(0), fit.cut.in_batch(share).into()).to_owned().into()
-                });
-                Chains { states, mean }
+                record.arrays_of(&format!("{name}/chains{turn}"), &vec![batch_shape(fit); 2])?;
+            let piece = |whole: &ArrayD<f32>, share| {
+                whole.slice_axis(Axis(0), fit.cut.in_batch(share).into()).to_owned().into()
             };
+            let own =
+                |share| Chains { states: piece(&whole[0], share), mean: piece(&whole[1], share) };
             Ok(fit.cut.shares_of(rank).into_iter().map(own).collect())
         };
         let turns = if recipe.rule == Rule::Persistent { recipe.turns.min(update) } else { 0 };
